@@ -1,0 +1,1 @@
+"""Measures of sustained vowels and speech, as plain functions on arrays."""

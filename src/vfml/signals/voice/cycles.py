@@ -1,0 +1,162 @@
+"""Glottal cycles by waveform matching (Titze and Liang 1993), timed to a fraction of a sample."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from vfml.signals.voice.pitch import Pitch, runs
+from vfml.signals.voice.spectrogram import HOP_S, Floats
+
+_SHORTEST, _LONGEST = 0.8, 1.25
+_LEAST_MATCH = 0.3
+_TAPS, _PHASES = 24, 512
+
+
+@dataclass(frozen=True)
+class Cycles:
+    """One value per mark. Marks follow the main peak of each cycle of the sound wave.
+
+    `period_s` runs to the next mark. It is NaN where voicing stops or the next cycle bears no
+    likeness, so that a difference taken across a break is NaN too. `amplitude` is the RMS of
+    the 40% of a cycle around the mark.
+    """
+
+    time_s: NDArray[np.float64]
+    period_s: NDArray[np.float64]
+    amplitude: NDArray[np.float64]
+
+
+def mark_cycles(samples: Floats, rate_hz: int, pitch: Pitch) -> Cycles:
+    """Mark every cycle of every voiced stretch, working outward from the stretch's middle."""
+    samples = np.ascontiguousarray(samples - samples.mean(), dtype=np.float32)
+    centres, expected = pitch.time_s * rate_hz, rate_hz / pitch.f0_hz
+    hop = centres[1] - centres[0] if len(centres) > 1 else HOP_S * rate_hz
+    found = [np.empty((0, 3))]
+    for start, end in runs(pitch.voiced).tolist():
+        periods, middle = expected[start:end], (start + end) // 2
+        first = max(int(centres[middle] - expected[middle] / 2), 0)
+        anchor = first + int(np.abs(samples[first : first + int(expected[middle])]).argmax())
+        room = int((end - start + 2) * hop / (periods.min() * _SHORTEST - 2)) + 2
+        back, ahead = np.full((2, room, 3), np.nan)
+        n_back = _follow(samples, float(anchor), -1, periods, centres[start], hop, back)
+        n_ahead = _follow(samples, float(anchor), 1, periods, centres[start], hop, ahead)
+        # Each step was stored with the mark it left. Going back, that is the cycle's end.
+        back[1:n_back, 1] = back[: n_back - 1, 1]
+        found += [back[n_back - 1 : 0 : -1], ahead[:n_ahead]]
+    marks, periods, amplitudes = np.concatenate(found).T
+    return Cycles(marks / rate_hz, periods / rate_hz, amplitudes)
+
+
+def aperiodic_part(samples: Floats, rate_hz: int, cycles: Cycles) -> Floats:
+    """What is left of each cycle when the next, aligned and matched in level, is subtracted.
+
+    Jitter and shimmer cancel, and noise remains. The result's power over twice the signal's is
+    one minus the correlation between cycles, in any band. Unvoiced parts count as all noise.
+    """
+    samples = np.ascontiguousarray(samples, dtype=np.float32)
+    rest = samples * np.float32(np.sqrt(2))
+    scratch = np.empty(rate_hz // 10, dtype=np.float32)
+    marks, periods = cycles.time_s * rate_hz, cycles.period_s * rate_hz
+    _subtract_next(samples, marks, np.nan_to_num(periods), _sinc_table(), scratch, rest)
+    return rest
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _match(samples: Floats, first: int, size: int, lag: int) -> float:
+    here, there = samples[first : first + size], samples[first + lag : first + lag + size]
+    product = energy_here = energy_there = np.float32(0)
+    for i in range(size):
+        product += here[i] * there[i]
+        energy_here += here[i] * here[i]
+        energy_there += there[i] * there[i]
+    return float(product / np.sqrt(np.float64(energy_here) * energy_there + 1e-60))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _follow(
+    samples: Floats,
+    mark: float,
+    direction: int,
+    periods: NDArray[np.float64],
+    first_centre: float,
+    hop: float,
+    out: NDArray[np.float64],
+) -> int:
+    """Fill rows of (mark, step to the next mark, amplitude), and return their number."""
+    for count in range(len(out)):
+        frame = (mark - first_centre) / hop + 0.5
+        period = periods[min(max(int(frame), 0), len(periods) - 1)]
+        size, reach = int(period + 0.5), int(period * _LONGEST) + 2
+        first = int(mark - period / 2 + 0.5)
+        out[count, 0] = mark
+        if first < 0 or first + size >= len(samples):
+            return count + 1
+        energy = weight = 0.0
+        for i in range(int(mark - 0.2 * period) + 1, int(mark + 0.2 * period) + 1):
+            taper = (1 - ((i - mark) / (0.2 * period)) ** 2) ** 4
+            energy += taper * samples[i] ** 2
+            weight += taper
+        out[count, 2] = np.sqrt(energy / weight)
+        far = first + direction * reach
+        if frame < 0 or frame > len(periods) or far < 0 or far + size > len(samples):
+            return count + 1
+        best, step = _LEAST_MATCH, np.nan
+        before = peak = 2.0
+        for lag in range(int(period * _SHORTEST) - 1, reach + 1):
+            after = _match(samples, first, size, direction * lag)
+            if before < peak and after <= peak and peak > 0:
+                # A cosine fits the top of a correlation peak better than a parabola does.
+                angle = np.arccos(max((before + after) / (2 * peak), -0.99))
+                shift = np.arctan((after - before) / (2 * peak * np.sin(angle)))
+                if peak / np.cos(shift) > best:
+                    best, step = peak / np.cos(shift), lag - 1 + shift / angle
+            before, peak = peak, after
+        out[count, 1] = step
+        mark += direction * (step if step > 0 else period)
+    return len(out)
+
+
+@cache
+def _sinc_table() -> Floats:
+    offsets = np.arange(_TAPS) - (_TAPS // 2 - 1) - np.arange(_PHASES + 1)[:, None] / _PHASES
+    taper = np.i0(6 * np.sqrt(1 - (2 * offsets / _TAPS) ** 2)) / np.i0(6)
+    return np.asarray(np.sinc(offsets) * taper, dtype=np.float32)
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+def _subtract_next(
+    samples: Floats,
+    marks: NDArray[np.float64],
+    periods: NDArray[np.float64],
+    sinc: Floats,
+    later: Floats,
+    rest: Floats,
+) -> None:
+    """Cross-fade from cycle to cycle, because a hard joint would add noise of its own."""
+    written = 0
+    for k in range(len(marks)):
+        lag = int(periods[k])
+        first, size = int(marks[k] - 0.625 * lag), lag + lag // 4
+        if lag == 0 or first < 0 or first + size + lag + _TAPS > len(samples):
+            continue
+        phase = int((periods[k] - lag) * _PHASES + 0.5)
+        for i in range(size):
+            later[i] = 0
+        for tap in range(_TAPS):
+            source = samples[max(first + lag + tap - (_TAPS // 2 - 1), 0) :]
+            factor = sinc[phase, tap]
+            for i in range(size):
+                later[i] += factor * source[i]
+        here, target = samples[first:], rest[first:]
+        energy_here = energy_later = 1e-30
+        for i in range(lag // 8, lag // 8 + lag):
+            energy_here += here[i] * here[i]
+            energy_later += later[i] * later[i]
+        gain, overlap = np.sqrt(energy_here / energy_later), max(written - first, 0)
+        for i in range(size):
+            share = min((i + 1) / (overlap + 1), 1.0)
+            target[i] += share * (here[i] - gain * later[i] - target[i])
+        written = first + size

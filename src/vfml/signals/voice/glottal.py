@@ -1,0 +1,115 @@
+"""The glottal source by iterative adaptive inverse filtering (Alku 1992)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from vfml.signals.voice.cycles import Cycles
+from vfml.signals.voice.lpc import inverse_filter, lpc
+from vfml.signals.voice.spectrogram import Floats, frames
+
+_HOP_S = 0.02
+_GLOTTIS_ORDER = 4
+_LEAK_HZ = 15.0
+
+
+@dataclass(frozen=True)
+class GlottalSource:
+    """The flow's derivative, sample for sample, in arbitrary units with closures pointing down.
+
+    `excitation` is the signal with its whole spectral envelope removed. `tract` holds the vocal
+    tract's inverse filter for frames centred on multiples of `hop_s`.
+    """
+
+    derivative: Floats
+    excitation: Floats
+    tract: NDArray[np.float64]
+    rate_hz: int
+    hop_s: float
+
+
+def glottal_source(samples: Floats, rate_hz: int) -> GlottalSource:
+    """Remove the vocal tract from a microphone signal. It works best at 8 to 16 kHz.
+
+    The tilt of the source is estimated and removed before the tract is, twice over. The
+    microphone's polarity is read from the skew of the excitation (Drugman 2013).
+    """
+    hop, order = round(_HOP_S * rate_hz), 2 * round(rate_hz / 2000) + 2
+    padded = np.zeros((len(samples) // hop + 3) * hop + order, dtype=np.float32)
+    padded[hop + order : hop + order + len(samples)] = samples - samples.mean()
+    # Each frame starts `order` samples early, so that the filters have settled.
+    pieces = np.array(frames(padded, 2 * hop + order, hop))
+    window = np.zeros(2 * hop + order, dtype=np.float32)
+    window[order:] = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) ** 2
+
+    def without(filters: NDArray[np.float64]) -> Floats:
+        return inverse_filter(pieces, filters) * window
+
+    def overlap_add(parts: Floats) -> Floats:
+        return (parts[:-1, order + hop :] + parts[1:, order : order + hop]).ravel()[: len(samples)]
+
+    tract = lpc(without(lpc(pieces * window, 1)), order)
+    flow = integrate(inverse_filter(pieces, tract)[:, order:], rate_hz)
+    glottis = lpc((flow - flow.mean(axis=1, keepdims=True)) * window[order:], _GLOTTIS_ORDER)
+    tract = lpc(integrate(inverse_filter(pieces, glottis), rate_hz) * window, order)
+    derivative = overlap_add(without(tract))
+    excitation = overlap_add(without(lpc(pieces * window, order)))
+    # Closure is a sharp upward step in the derivative, so the excitation skews upward.
+    skew = _skew(excitation) - _skew(derivative)
+    sign = np.float32(1 if skew >= 0 else -1)
+    return GlottalSource(derivative * sign, excitation * sign, tract, rate_hz, hop / rate_hz)
+
+
+def glottal_pulses(source: GlottalSource, cycles: Cycles, points: int = 64) -> Floats:
+    """The flow's derivative from closure to closure, with shape (marks, points).
+
+    Row k lasts `cycles.period_s[k]` from the closure nearest to mark k, and is NaN where that
+    period is. Its mean is removed, so its cumulative sum is a flow pulse that ends where it began.
+    """
+    pulses = np.full((len(cycles.time_s), points), np.nan, dtype=np.float32)
+    marks, periods = cycles.time_s * source.rate_hz, cycles.period_s * source.rate_hz
+    _cut_pulses(source.derivative, marks, periods, pulses)
+    return np.asarray(pulses - pulses.mean(axis=1, keepdims=True))
+
+
+def integrate(rows: Floats, rate_hz: int) -> Floats:
+    """Undo the lips' differentiation along each row, with a leak that stops drift."""
+    out = np.array(rows, dtype=np.float32, order="C")
+    _accumulate(out, np.float32(np.exp(-2 * np.pi * _LEAK_HZ / rate_hz)))
+    return out
+
+
+def _skew(samples: Floats) -> float:
+    squares = samples * samples
+    return float(squares @ samples) / len(samples) / (float(squares.mean()) ** 1.5 + 1e-60)
+
+
+@njit(cache=True, nogil=True)
+def _accumulate(rows: Floats, keep: np.float32) -> None:
+    for i in range(1, rows.shape[1]):
+        for row in range(len(rows)):
+            rows[row, i] += keep * rows[row, i - 1]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _cut_pulses(
+    derivative: Floats, marks: NDArray[np.float64], periods: NDArray[np.float64], pulses: Floats
+) -> None:
+    for k in range(len(marks)):
+        mark, period = marks[k], periods[k]
+        if not (mark - 0.6 * period >= 1 and mark + 1.4 * period + 3 < len(derivative)):
+            continue
+        closure = int(mark)
+        for i in range(int(mark - 0.6 * period), int(mark + 0.4 * period) + 1):
+            if derivative[i] < derivative[closure]:
+                closure = i
+        before, low, after = derivative[closure - 1], derivative[closure], derivative[closure + 1]
+        start = float(closure)
+        if before > low and after > low:
+            start += 0.5 * (before - after) / (before - 2 * low + after)
+        for point in range(pulses.shape[1]):
+            position = start + period * point / pulses.shape[1]
+            i = int(position)
+            pulses[k, point] = derivative[i] + (position - i) * (derivative[i + 1] - derivative[i])
