@@ -1,0 +1,1 @@
+"""Cohorts: corpus layouts, table and media readers, and simulations."""

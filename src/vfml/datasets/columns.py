@@ -1,0 +1,69 @@
+"""The meaning of a cohort's columns, and the spellings that people use for their values."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from vfml.datasets.tables import MISSING, to_numbers
+
+NUMBERS = {
+    "age": (0.0, 125.0),
+    "channel": (0.0, 255.0),
+    "fps": (1.0, 1e6),
+    "spl_slope": (0.05, 20.0),
+    "spl_offset_db": (-500.0, 500.0),
+}
+TEXT = ("subject", "label", "pair", "session", "device")
+KNOWN = ("path", *TEXT, "sex", *NUMBERS, "simulated")
+ALIASES = {"sex": r"gender|geschlecht|sexe|(sex|gender)_?\(.*\)", "age": r"alter|age_?\(?(in_)?(years?|yrs?|y)\)?"}
+
+_SEXES = {
+    **dict.fromkeys(
+        ["f", "female", "w", "woman", "women", "fem", "weiblich", "frau", "femme", "feminine", "girl"], "f"
+    ),
+    **dict.fromkeys(["m", "male", "man", "men", "masc", "männlich", "mann", "homme", "masculine", "boy"], "m"),
+    **dict.fromkeys(["x", "d", "o", "other", "diverse", "divers", "non-binary", "nonbinary", "intersex"], "other"),
+}
+_CONTROL = (
+    r"0|-1|n|no|false|neg(ative)?|hc|co?n?tro?ls?|healthy.*|.*controls?|norm(al)?|gesund|asymptomatic|(non?|not)[ _-].*"
+)
+_CASE = r"1|y|yes|true|pos(itive)?|patients?|cases?|path(ol.*)?|disease.*|disorder.*|sick|pd|symptomatic"
+
+
+def clean_text(column: pd.Series) -> pd.Series:
+    """Text with empty cells missing, ``3.0`` as ``3``, and one spelling for values that differ only in case."""
+    codes, found = pd.factorize(column.astype(object).where(column.notna(), ""))
+    values = pd.Series([re.sub(r"^(-?\d+)[.,]0$", r"\1", " ".join(str(value).split())) for value in found], dtype=str)
+    table = pd.DataFrame({"value": values, "key": values.str.casefold(), "count": np.bincount(codes)})
+    counts = table.groupby(["key", "value"])["count"].sum().reset_index()
+    commonest = counts.sort_values(["count", "value"]).groupby("key")["value"].last()
+    spelled = table["key"].map(commonest).mask(table["key"].isin(["", "nan", "n/a", "#n/a", "null", "?"]))
+    return pd.Series(spelled.to_numpy()[codes], column.index, dtype=str)
+
+
+def clean_sex(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
+    """``f``, ``m`` or ``other``. Number codes stay as they are: nothing says which is which."""
+    text = clean_text(column).str.casefold().str.rstrip(".")
+    text = text.mask(text.isin([*MISSING, "u"]))
+    sex = text.map(_SEXES).astype(str).fillna(text.where(text.str.fullmatch(r"\d|true|false").fillna(False)))
+    wrong = column[text.notna() & sex.isna()]
+    return sex, [
+        f"{source}, row {row}: sex is '{cell}'. Write f, m or other, or nothing." for row, cell in wrong.items()
+    ]
+
+
+def clean_number(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
+    low, high = NUMBERS[column.name]
+    numbers, faults = to_numbers(column, source)
+    wrong = (numbers < low) | (numbers > high) | ((column.name == "channel") & (numbers % 1 > 0))
+    remedy = f"Give a number from {low:g} to {high:g}, or leave the cell empty."
+    faults += [f"{source}, row {row}: {column.name} is {value:g}. {remedy}" for row, value in numbers[wrong].items()]
+    return numbers.mask(wrong), faults
+
+
+def usual_positive(labels: Sequence[str]) -> str:
+    """Of two sorted labels, the one that names the disorder; the last if their names do not tell."""
+    first, last = (bool(re.fullmatch(_CASE, name, re.I)) - bool(re.fullmatch(_CONTROL, name, re.I)) for name in labels)
+    return labels[0] if first > last else labels[1]

@@ -1,0 +1,49 @@
+"""What simulated cohorts share: they are ordinary files with a manifest that says they are simulated."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar
+
+import pandas as pd
+
+from vfml.datasets.cohort import Cohort
+from vfml.datasets.manifest import read_manifest
+from vfml.datasets.tables import write_table
+from vfml.progress import say
+from vfml.storage import atomic, digest
+
+MANIFEST = "manifest.csv"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulation(ABC):
+    """Subclasses are frozen dataclasses whose fields decide every sample."""
+
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raise it when the same fields give other files."""
+    labelled: ClassVar[bool] = True
+
+    seed: int = 0
+    positive: str | None = None
+
+    @abstractmethod
+    def render(self, folder: Path) -> pd.DataFrame:
+        """Write the recordings into ``folder`` and return the manifest's rows, with paths relative to it."""
+
+    def write(self, folder: Path) -> Path:
+        """Write the recordings and their manifest, and return the manifest's path."""
+        folder.mkdir(parents=True, exist_ok=True)
+        write_table(self.render(folder).assign(simulated=True), folder / MANIFEST)
+        return folder / MANIFEST
+
+    def cohort(self, cache: Path) -> Cohort:
+        """The cohort, written once under ``cache``. A simulation too large to keep overrides this."""
+        folder = cache / "simulated" / f"{self.name}-{digest(self.version, self)[:16]}"
+        if not folder.exists():
+            say(f"Simulating the cohort {self.name}")
+            with atomic(folder) as scratch:
+                self.write(scratch)
+        cohort = read_manifest(folder / MANIFEST, label="label" if self.labelled else None, positive=self.positive)
+        return replace(cohort, name=self.name)

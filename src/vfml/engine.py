@@ -1,0 +1,122 @@
+"""Where work runs. There is one level of parallelism, and results do not depend on it."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice
+from typing import Any, TypeVar
+from warnings import catch_warnings, filterwarnings
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from vfml.errors import InputError, require_extra
+from vfml.progress import track
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+@dataclass
+class Engine:
+    """This machine's cores: ``jobs`` of them, or all."""
+
+    jobs: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.jobs is not None and self.jobs != -1 and self.jobs < 1:
+            raise InputError(
+                f"engine.jobs is {self.jobs}. Give the number of workers, or leave it out to use all cores."
+            )
+
+    @property
+    def workers(self) -> int:
+        return joblib.cpu_count() if self.jobs in (None, -1) else self.jobs
+
+    def map(
+        self, function: Callable[[T], R], items: Sequence[T], *, label: str | None = None, threads: bool = False
+    ) -> Generator[R, None, None]:
+        """Yield ``function(item)`` in order, with a progress bar if there is a ``label``.
+
+        ``threads`` says that the function mostly runs without the GIL, which saves starting processes.
+        Closing the generator cancels what has not run. Linear algebra gets one thread per worker.
+        """
+        with closing(self._map(function, items, threads)) as results:
+            yield from track(results, label, len(items)) if label else results
+
+    def close(self) -> None:
+        """Release the workers."""
+
+    def _map(self, function: Callable[[T], R], items: Sequence[T], threads: bool) -> Generator[R, None, None]:
+        jobs = max(1, min(self.workers, len(items)))
+        backend = {"backend": "threading"} if threads else {"backend": "loky", "inner_max_num_threads": 1}
+        with joblib.parallel_config(**backend):
+            parallel = joblib.Parallel(jobs, return_as="generator")
+        with threadpool_limits(1), catch_warnings():
+            filterwarnings("ignore", message=".*adjusting the input task iterator")  # stopping early is intended
+            yield from parallel(joblib.delayed(function)(item) for item in items)
+
+
+@dataclass
+class DaskEngine(Engine):
+    """The dask.distributed cluster at ``address``, or a local one with ``jobs`` workers."""
+
+    address: str | None = None
+
+    @cached_property
+    def _client(self) -> Any:
+        require_extra("distributed", "dask", "engine=dask", "use engine=local")
+        from distributed import Client
+
+        if self.address is None:
+            return Client(n_workers=self.workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
+        try:
+            return Client(self.address, timeout=10)
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"No Dask scheduler answers at engine.address={self.address} ({error}). "
+                "Start one with `dask scheduler`, or leave the address out for a local cluster."
+            ) from None
+
+    def close(self) -> None:
+        if client := self.__dict__.pop("_client", None):
+            client.close()
+
+    def _map(self, function: Callable[[T], R], items: Sequence[T], threads: bool) -> Generator[R, None, None]:
+        client = self._client
+        slots = max(1, sum(client.nthreads().values()))
+        size = max(1, len(items) // (32 * slots))
+        with catch_warnings():
+            filterwarnings("ignore", message="Sending large graph")
+            # As a task and not scattered data, the scheduler can make it again when a worker dies.
+            shared = client.submit(_Batch, _Opaque(function), pure=False)
+        submitted: Iterator[Any] = (
+            client.submit(_Batch.run, shared, _Opaque(items[start : start + size]), pure=False)
+            for start in range(0, len(items), size)
+        )
+        running = deque(islice(submitted, 4 * slots))
+        try:
+            while running:
+                results = running.popleft().result()
+                running.extend(islice(submitted, 1))
+                yield from results
+        finally:
+            client.cancel([*running, shared])
+
+
+class _Opaque:
+    """Keeps Dask from looking for task keys inside a value."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+class _Batch:
+    def __init__(self, function: _Opaque) -> None:
+        self.function = function.value
+
+    def run(self, items: _Opaque) -> list[Any]:
+        with threadpool_limits(1):
+            return [self.function(item) for item in items.value]

@@ -1,0 +1,1 @@
+"""Splits, nested fitting, calibration, permutation, metrics and confounders."""

@@ -1,0 +1,59 @@
+"""Output folders that never lose a user's files or another command's results."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from vfml.errors import InputError
+from vfml.storage import write_json
+
+LEDGER = ".vfml-files.json"
+
+
+class OutputFolder:
+    """A folder in which a command replaces only the files that the same command, told by ``key``, wrote before."""
+
+    def __init__(self, folder: Path, key: str) -> None:
+        if folder.exists() and not folder.is_dir():
+            raise InputError(f"out={folder} is a file. Name a folder.")
+        self.folder = folder
+        self.key = key
+
+    def refuse_foreign(self, names: Iterable[str]) -> None:
+        """Stop if any of these files exists and is not this command's own."""
+        owners = self._owners()
+        if taken := [name for name in names if (self.folder / name).exists() and owners.get(name) != self.key]:
+            raise InputError(
+                f"out={self.folder} already holds {', '.join(taken[:3])} from a different run, or of your own. "
+                "Nothing was changed. Choose another out=, or move those files away."
+            )
+
+    @contextmanager
+    def stage(self) -> Iterator[Path]:
+        """Yield an empty scratch folder. If all goes well, each file written there moves whole into the output."""
+        prefix = f".staging-{self.key[:12]}-"
+        for abandoned in self.folder.glob(f"{prefix}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+        scratch = self.folder / f"{prefix}{uuid.uuid4().hex[:8]}"
+        scratch.mkdir(parents=True)
+        try:
+            yield scratch
+            names = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
+            self.refuse_foreign(names)
+            write_json(
+                self.folder / LEDGER, {"format_version": 1, "files": self._owners() | dict.fromkeys(names, self.key)}
+            )
+            for name in names:
+                (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / name).replace(self.folder / name)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    def _owners(self) -> dict[str, str]:
+        try:
+            return dict(json.loads((self.folder / LEDGER).read_bytes())["files"])
+        except (OSError, ValueError, KeyError):
+            return {}

@@ -1,0 +1,92 @@
+"""Pages made of sections: one HTML file that works offline, with each figure also as PDF and each table as CSV."""
+
+import base64
+import io
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import pandas as pd
+
+from vfml import __version__
+from vfml.datasets.tables import write_table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SIMULATED = "Simulated data: this shows that the code works, not that a study replicates."
+MAX_ROWS_SHOWN = 600
+
+
+@dataclass(eq=False)
+class Table:
+    frame: pd.DataFrame
+    """Shown without its index."""
+    caption: str = ""
+    name: str | None = None
+    """If given, the whole table is also written as ``tables/NAME.csv``."""
+    rows_shown: int = MAX_ROWS_SHOWN
+
+
+@dataclass(eq=False)
+class Plot:
+    figure: "Figure"
+    caption: str
+    name: str
+    """Also written as ``figures/NAME.pdf``."""
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """Drawn once, however often the page is written."""
+        from vfml.reporting.style import styled
+
+        files = {}
+        with styled(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own fonts draw it
+            for kind, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
+                self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=150, metadata=undated)
+                self.figure.set_layout_engine(None)  # the first layout serves both
+                files[kind] = buffer.getvalue()
+        return files
+
+
+@dataclass(eq=False)
+class Section:
+    title: str
+    blocks: Sequence[str | Table | Plot]
+    """A string is a paragraph of plain text. Neighbouring plots sit side by side where they fit."""
+    metrics: Mapping[str, Any] = field(default_factory=dict)
+    """Merged into ``metrics.json``. A figure chosen on the test scores goes under the key ``as_published``."""
+
+
+def write_report(
+    path: Path, title: str, lead: Sequence[str], sections: Sequence[Section], *, simulated: bool = False
+) -> None:
+    """Write the page at ``path``, with ``figures/`` and ``tables/`` beside it. ``lead`` is the finding in plain words."""
+    for block in (block for section in sections for block in section.blocks):
+        if isinstance(block, Plot):
+            (path.parent / "figures").mkdir(exist_ok=True)
+            (path.parent / "figures" / f"{block.name}.pdf").write_bytes(block.files["pdf"])
+        elif isinstance(block, Table) and block.name:
+            (path.parent / "tables").mkdir(exist_ok=True)
+            write_table(block.frame, path.parent / "tables" / f"{block.name}.csv")
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("vfml.reporting"), autoescape=True, trim_blocks=True)
+    pages.filters.update(cell=cell, base64=lambda data: base64.b64encode(data).decode())
+    page = pages.get_template("page.html").render(
+        title=title, lead=lead, sections=sections, banner=SIMULATED if simulated else None, version=__version__
+    )
+    path.write_text(page, encoding="utf-8")
+
+
+def cell(value: Any) -> str:
+    """A table cell as a reader wants it: three significant digits, and a dash for a missing value."""
+    if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
+        return "\u2013"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:#.3g}"
+    return str(value)

@@ -1,0 +1,90 @@
+"""Writing that a kill cannot corrupt, and keys that follow content."""
+
+import dataclasses
+import json
+import math
+import os
+import shutil
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from vfml.errors import InputError
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a scratch name beside ``path``; the file or folder made there takes its place only if all went well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield scratch
+        try:
+            scratch.replace(path)
+        except OSError:
+            if not (scratch.is_dir() and path.is_dir()):  # else another process made the same folder first
+                raise
+    finally:
+        if scratch.is_dir():
+            shutil.rmtree(scratch)
+        scratch.unlink(missing_ok=True)
+
+
+def plain(value: Any) -> Any:
+    """``value`` in JSON's types. A number that is not finite becomes ``None``."""
+    if isinstance(value, np.generic | np.ndarray):
+        return plain(value.tolist())
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if dataclasses.is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def write_json(path: Path, content: Any) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A stored JSON file, refused if it is damaged or comes from a later release."""
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        version = int(content["format_version"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is missing or damaged ({error}). Restore it, or run the study again.") from None
+    if version > newest:
+        raise InputError(f"{path} has format version {version}, and this vfml reads up to {newest}. Upgrade vfml.")
+    return content
+
+
+def digest(*parts: Any) -> str:
+    """A key for numeric arrays, dataclasses and anything JSON can hold."""
+    state = xxhash.xxh3_128()
+    for part in parts:
+        if isinstance(part, np.ndarray) and part.dtype != object:
+            state.update(f"{part.dtype}{part.shape}".encode())
+            state.update(np.ascontiguousarray(part).data)
+        else:
+            state.update(json.dumps(plain(part), sort_keys=True).encode())
+    return state.hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """A key for a file's bytes, or for those of a folder's files in the order of their names."""
+    if path.is_dir():
+        return digest([(item.name, file_digest(item)) for item in sorted(path.iterdir()) if item.is_file()])
+    state = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            state.update(block)
+    return state.hexdigest()

@@ -1,0 +1,1 @@
+"""What each published study adds to the common report."""

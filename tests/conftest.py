@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real recordings. Once it is named, a test that cannot find its files fails."""
+    folder = os.environ.get("VFML_DATA")
+    if not folder:
+        pytest.skip("set VFML_DATA to the folder of real recordings")
+    return Path(folder).resolve()
