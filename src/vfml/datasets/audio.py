@@ -34,9 +34,7 @@ RATE_LIMITS_HZ = (4_000, 384_000)
 # Playlists are left out: FFmpeg would follow them to other files and hosts.
 _FFMPEG_FORMATS = "nsp,mov,amr,aac,matroska,ogg,wav,mp3,asf,caf"
 _UNKNOWN_TO_LIBSNDFILE = 1
-_SHORT_CHUNK = re.compile(
-    r"^ *(?:data|SSND|riff|Riff size) : (\d+) \(should be (\d+)\)", re.MULTILINE
-)
+_SHORT_CHUNK = re.compile(r"^ *(?:data|SSND|riff|Riff size) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 # Recorders that stream cannot know the length, and write a value near 2**31 or 2**32 instead.
 _PLACEHOLDER_SIZES = (range(2**31 - 2**16, 2**31 + 2**8), range(2**32 - 2**16, 2**32))
 _WFDB_SIGNAL = re.compile(
@@ -103,9 +101,7 @@ def require_sound(path: Path | str, info: AudioInfo, *, channel: int | None = No
     )
 
 
-def read_audio(
-    path: Path | str, *, channel: int | None = None, rate_hz: int | None = None
-) -> tuple[Samples, int]:
+def read_audio(path: Path | str, *, channel: int | None = None, rate_hz: int | None = None) -> tuple[Samples, int]:
     """Decode one channel, the first by default, and return it with its sample rate.
 
     Samples are float32 with full scale at 1, resampled if `rate_hz` is given. Channels are never
@@ -130,9 +126,7 @@ def audio_blocks(
     """Decode one channel piece by piece, in constant memory. FFmpeg chooses its own block size."""
     path, channel = Path(path), channel or 0
     if not 0 <= channel < info.channels:
-        raise InputError(
-            f"{path}: there is no channel {channel}. The file has {info.channels}, counted from 0."
-        )
+        raise InputError(f"{path}: there is no channel {channel}. The file has {info.channels}, counted from 0.")
     if info.decoder == "libsndfile":
         blocks = _libsndfile_blocks(path, info, block_frames)
     elif info.decoder == "ffmpeg":
@@ -158,9 +152,7 @@ def _probe_container(path: Path) -> AudioInfo:
     except soundfile.LibsndfileError as error:
         if error.code == _UNKNOWN_TO_LIBSNDFILE:
             return _probe_ffmpeg(path)
-        raise InputError(
-            f"{path}: the file cannot be read ({error.error_string}) {_EXPORT_AGAIN}"
-        ) from None
+        raise InputError(f"{path}: the file cannot be read ({error.error_string}) {_EXPORT_AGAIN}") from None
     with file:
         # libsndfile shortens a cut file silently, and tells only its log.
         for promised, found in _SHORT_CHUNK.findall(file.extra_info):
@@ -175,9 +167,7 @@ def _probe_container(path: Path) -> AudioInfo:
         return AudioInfo(file.samplerate, file.channels, file.frames, file.subtype, "libsndfile")
 
 
-def _libsndfile_blocks(
-    path: Path, info: AudioInfo, block_frames: int
-) -> Iterator[NDArray[np.int16 | np.float32]]:
+def _libsndfile_blocks(path: Path, info: AudioInfo, block_frames: int) -> Iterator[NDArray[np.int16 | np.float32]]:
     # Reading 16-bit files as integers and scaling in NumPy is several times faster.
     dtype = "int16" if info.encoding == "PCM_16" else "float32"
     try:

@@ -94,9 +94,7 @@ def _accumulate(rows: Floats, keep: np.float32) -> None:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _cut_pulses(
-    derivative: Floats, marks: NDArray[np.float64], periods: NDArray[np.float64], pulses: Floats
-) -> None:
+def _cut_pulses(derivative: Floats, marks: NDArray[np.float64], periods: NDArray[np.float64], pulses: Floats) -> None:
     for k in range(len(marks)):
         mark, period = marks[k], periods[k]
         if not (mark - 0.6 * period >= 1 and mark + 1.4 * period + 3 < len(derivative)):

@@ -94,9 +94,7 @@ def _weights(bin_hz: float, bins: int) -> tuple[Floats, Floats]:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _find_peaks(
-    acf: Floats, lag_s: float, octaves: NDArray[np.float64], heights: NDArray[np.float64]
-) -> None:
+def _find_peaks(acf: Floats, lag_s: float, octaves: NDArray[np.float64], heights: NDArray[np.float64]) -> None:
     """Keep each frame's highest peaks. Column 0 stays free for the unvoiced candidate."""
     for frame in range(acf.shape[0]):
         for lag in range(int(1 / (F0_CEILING_HZ * lag_s)), acf.shape[1] - 1):

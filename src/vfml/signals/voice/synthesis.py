@@ -37,9 +37,7 @@ class Vowel:
     formants_hz: tuple[float, ...] = FORMANTS_A_HZ
     peak: float = 0.5
 
-    def render(
-        self, rate_hz: int, seed: int | np.random.Generator | None = None
-    ) -> NDArray[np.float32]:
+    def render(self, rate_hz: int, seed: int | np.random.Generator | None = None) -> NDArray[np.float32]:
         """The samples, with full scale at 1."""
         from scipy.fft import irfft, next_fast_len, rfft
 
@@ -54,9 +52,7 @@ class Vowel:
         mixed = voice / voice.std() + noise / noise.std() * 10 ** (-self.hnr_db / 20)
         return np.asarray(mixed * self.peak / np.abs(mixed).max(), dtype=np.float32)
 
-    def _flow_derivative(
-        self, rate_hz: int, n: int, rng: np.random.Generator
-    ) -> NDArray[np.float64]:
+    def _flow_derivative(self, rate_hz: int, n: int, rng: np.random.Generator) -> NDArray[np.float64]:
         count = int(1.5 * self.duration_s * self.f0_hz) + 4
         tremor = np.sin(2 * np.pi * self.tremor_hz * np.arange(count) / self.f0_hz)
         periods_s = _perturbed(count, self.jitter_percent, rng) / self.f0_hz

@@ -1,0 +1,107 @@
+"""What feature sets for vowels and speech share: one sample rate, quality checks and a fingerprint."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from vfml.datasets.audio import (
+    AUDIO_SUFFIXES,
+    RATE_LIMITS_HZ,
+    Samples,
+    probe_audio,
+    read_audio,
+    require_sound,
+    resample,
+)
+from vfml.datasets.cohort import Cohort, Recording
+from vfml.errors import InputError, Unusable
+from vfml.features.base import Extractor, Measured
+from vfml.signals.voice.quality import clipped_percent, fingerprint, level_dbfs, loudest_dbfs, same_signal
+
+CLIPPED_LIMIT_PERCENT = 0.1
+QUIETEST_DBFS = -70.0
+# Each recorder rolls off below its Nyquist frequency in its own way. Mixed rates share only what lies below that.
+_SHARED_BAND = 0.8
+
+
+@dataclass(frozen=True, kw_only=True)
+class AudioExtractor(Extractor):
+    """Subclasses implement ``analyse``, which gets one checked channel at the cohort's common rate."""
+
+    suffixes: ClassVar[tuple[str, ...]] = AUDIO_SUFFIXES
+    highest_rate_hz: ClassVar[int] = RATE_LIMITS_HZ[1]
+    """The common rate goes no higher than this, unless ``rate_hz`` says so."""
+    shortest_s: ClassVar[float] = 0.2
+
+    rate_hz: int | None = None
+    """The common sample rate. By default, the highest that every recording can fill."""
+    band_hz: int | None = None
+    """The highest frequency kept. By default, half the common rate or as much of it as every recording can fill."""
+
+    def __post_init__(self) -> None:
+        lowest, highest = round(RATE_LIMITS_HZ[0] * _SHARED_BAND), RATE_LIMITS_HZ[1]
+        for name, value, share in (("rate_hz", self.rate_hz, 1), ("band_hz", self.band_hz, 2)):
+            if value is not None and not (isinstance(value, int) and lowest <= value * share <= highest):
+                raise InputError(
+                    f"features.{name} is {value}. Give a whole number from {lowest // share} to {highest // share}."
+                )
+
+    @abstractmethod
+    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+        """The values, and any notes and details. Raise ``Unusable`` if there is nothing to measure."""
+
+    def inspect(self, recording: Recording) -> None:
+        (path,) = super().sources(recording)
+        require_sound(path, probe_audio(path), channel=recording.channel)
+
+    def settle(self, cohort: Cohort) -> Self:
+        rates = {probe_audio(path).rate_hz for path in cohort.recordings["path"]}
+        shared_hz = min(rates) if len(rates) == 1 else round(min(rates) * _SHARED_BAND)
+        shared_hz = min(shared_hz, 2 * (self.band_hz or shared_hz))
+        rate_hz = self.rate_hz or min(shared_hz, self.highest_rate_hz)
+        return replace(self, rate_hz=rate_hz, band_hz=min(rate_hz, shared_hz) // 2)
+
+    def sources(self, recording: Recording) -> list[Path]:
+        (path,) = super().sources(recording)
+        return [path, path.with_suffix(".hea")] if path.suffix.lower() == ".dat" else [path]
+
+    def measure(self, recording: Recording) -> Measured:
+        samples, native_hz = self._read(recording)
+        rate_hz = self.rate_hz or min(native_hz, self.highest_rate_hz)
+        narrow_hz = rate_hz if self.band_hz in (None, rate_hz // 2) else 2 * self.band_hz
+        if native_hz < narrow_hz:
+            raise Unusable(f"recorded at a sample rate below the {narrow_hz} Hz that these features were set up for")
+        if len(samples) < self.shortest_s * native_hz:
+            raise Unusable(f"shorter than {self.shortest_s:g} s")
+        if loudest_dbfs(samples, native_hz) < QUIETEST_DBFS:
+            raise Unusable(f"nearly silent: its loudest 0.2 s is below {QUIETEST_DBFS:g} dBFS")
+        measured = self.analyse(resample(resample(samples, native_hz, narrow_hz), narrow_hz, rate_hz), rate_hz)
+        facts = {
+            "sample_rate_hz": float(native_hz),
+            "duration_s": len(samples) / native_hz,
+            "level_dbfs": level_dbfs(samples),
+            "clipped_percent": clipped_percent(samples),
+        }
+        notes = list(measured.notes)
+        if facts["clipped_percent"] > CLIPPED_LIMIT_PERCENT:
+            notes.append("clipped, which distorts shimmer, noise and spectral measures")
+        if narrow_hz < min(native_hz, self.rate_hz or native_hz) or rate_hz < _SHARED_BAND * min(native_hz, 16_000):
+            notes.append(f"analysed only below {narrow_hz // 2} Hz, the band common to the cohort")
+        return replace(measured, facts=facts | dict(measured.facts), fingerprint=fingerprint(samples), notes=(*notes,))
+
+    def confirms_copy(self, first: Recording, second: Recording) -> bool:
+        """Whether two recordings with one fingerprint hold the same signal, but for gain and rounding."""
+        return same_signal(self._read(first)[0], self._read(second)[0])
+
+    def describe_rate(self) -> str:
+        """A sentence for ``describe``."""
+        if self.rate_hz is None or self.band_hz is None:
+            return ""
+        narrowed = f" and limited to {self.band_hz:,} Hz" if self.band_hz < self.rate_hz // 2 else ""
+        return f"All recordings were brought to a sample rate of {self.rate_hz:,} Hz{narrowed}."
+
+    def _read(self, recording: Recording) -> tuple[Samples, int]:
+        return read_audio(self.sources(recording)[0], channel=recording.channel)

@@ -1,0 +1,58 @@
+"""Facts about a recording that say nothing of the voice: level, clipping and identity."""
+
+from functools import cache
+
+import numpy as np
+
+from vfml.signals.voice.spectrogram import Floats
+
+_LOUD_STEPS, _LOUD_STEP_S = 10, 0.02
+_SKETCH_BITS, _SKETCH_SAMPLES = 32, 2**16
+# Rounding to 16 bits, with dither, leaves an error of half a step.
+_ROUNDING = 2.0**-15
+
+
+def level_dbfs(samples: Floats) -> float:
+    """The RMS level about the mean, with full scale at 1."""
+    return float(10 * np.log10(float(samples.var()) + 1e-30))
+
+
+def loudest_dbfs(samples: Floats, rate_hz: int) -> float:
+    """The level that the recording exceeds for 0.2 s in all, so that a click does not count."""
+    size = min(round(_LOUD_STEP_S * rate_hz), len(samples))
+    power = np.sort(samples[: len(samples) // size * size].reshape(-1, size).var(axis=1))
+    return float(10 * np.log10(float(power[-min(_LOUD_STEPS, len(power))]) + 1e-30))
+
+
+def clipped_percent(samples: Floats) -> float:
+    """The share of samples that continue a flat top. It also finds clipping that was later turned down."""
+    low, high = samples.min(), samples.max()
+    margin = (high - low) * 1e-4
+    flat = sum(np.count_nonzero(at[1:] & at[:-1]) for at in (samples >= high - margin, samples <= low + margin))
+    return 100 * float(flat) / len(samples)
+
+
+def fingerprint(samples: Floats) -> str:
+    """A key that survives another container, bit depth or gain: the length, and the signs of random projections.
+
+    Signals that are merely alike can share it, so confirm a match with ``same_signal``.
+    """
+    spread = samples[:: -(-len(samples) // _SKETCH_SAMPLES)]
+    spread = spread[: len(spread) // _SKETCH_BITS * _SKETCH_BITS]
+    sketch = ((spread - samples.mean()) * _weights()[: len(spread)]).reshape(-1, _SKETCH_BITS).sum(axis=0)
+    return f"{len(samples)}-{np.packbits(sketch > 0).tobytes().hex()}"
+
+
+def same_signal(first: Floats, second: Floats) -> bool:
+    """Whether one is the other at another gain, to within the rounding of 16-bit audio."""
+    if len(first) != len(second):
+        return False
+    quiet, loud = sorted((x - x.mean(dtype=np.float64) for x in (first, second)), key=np.var)
+    rest = quiet - loud * (quiet @ loud) / (loud @ loud + 1e-60)
+    return bool(rest.std() <= min(_ROUNDING, 0.05 * quiet.std()))
+
+
+@cache
+def _weights() -> Floats:
+    # Fingerprints are stored with runs. Unlike a random generator's, this sequence is the same in every release.
+    return np.sin(np.arange(_SKETCH_SAMPLES, dtype=np.float64) ** 2).astype(np.float32)
