@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
 
-import numpy as np
-
 from vfml.datasets.audio import (
     AUDIO_SUFFIXES,
     RATE_LIMITS_HZ,

@@ -1,0 +1,66 @@
+"""The Disordered Voice Database of the Massachusetts Eye and Ear Infirmary (Kay Elemetrics 1994)."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from vfml.datasets.cohort import Cohort
+from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, clinical_cohort, files_below, read_columns
+from vfml.errors import InputError, suggest
+
+_GROUPS = {"NORM": HEALTHY, "PATHOL": PATHOLOGICAL}
+_TASKS = ("ah", "rainbow")
+_COLUMNS = {"FILE VOWEL 'AH'": "file", "PAT_ID": "subject", "AGE": "age", "SEX": "sex", "DIAGNOSIS": "diagnosis"}
+# This many characters of a name are the same for one visit's vowel, passage and table rows.
+_VISIT = 5
+
+
+def read_meei(
+    path: Path | str,
+    *,
+    task: str = "ah",
+    diagnoses: Sequence[str] | str = (),
+    label: str = "label",
+    positive: str | None = None,
+) -> Cohort:
+    """``{NORM,PATHOL}/{AH,RAINBOW}/*.NSP`` below ``path``, in any case, described by ``KAYCDALL.TXT``.
+
+    A file with no row in the table, or no patient id there, is a subject of its own.
+    """
+    folder = Path(path)
+    if task.lower() not in _TASKS:
+        raise InputError(f"dataset.task is '{task}'. {suggest(task, _TASKS)}")
+    files = files_below(folder)
+    rows = pd.DataFrame(
+        [
+            (file, file.stem[:_VISIT].upper(), _GROUPS[file.parent.parent.name.upper()])
+            for file in files
+            if file.suffix.lower() in (".nsp", ".wav", ".flac")
+            and file.parent.name.lower() == task.lower()
+            and file.parent.parent.name.upper() in _GROUPS
+        ],
+        columns=["path", "session", "label"],
+    )
+    if rows.empty:
+        raise InputError(
+            f"{folder} has no NSP files in NORM/{task.upper()} or PATHOL/{task.upper()}. "
+            "Point dataset.path at the folder that holds NORM and PATHOL."
+        )
+    table = next((file for file in files if file.name.upper() == "KAYCDALL.TXT"), None)
+    if table is None:
+        raise InputError(
+            f"{folder} lacks EXCEL50/TEXT/KAYCDALL.TXT, which says which files belong to one patient. Copy it from "
+            "the disc, or list files and subjects yourself for dataset=manifest."
+        )
+    rows = rows.join(_read_visits(table), on="session").set_axis(rows.index + 1)
+    rows["subject"] = rows["subject"].fillna(rows["session"])
+    return clinical_cohort(rows, folder, name="meei", diagnoses=diagnoses, label=label, positive=positive)
+
+
+def _read_visits(path: Path) -> pd.DataFrame:
+    """One row per visit. The table has one per diagnosis."""
+    table = read_columns(path, _COLUMNS)
+    table = table.mask(table == "")
+    visits = table.groupby(table.pop("file").str.split(".").str[0].str[:_VISIT].str.upper())
+    return visits.first().assign(diagnosis=visits["diagnosis"].agg(lambda names: ", ".join(names.dropna().unique())))

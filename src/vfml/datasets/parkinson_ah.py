@@ -1,0 +1,20 @@
+"""Telephone vowels of people with Parkinson's disease and controls (Iyer et al. 2023)."""
+
+from pathlib import Path
+
+from vfml.datasets.cohort import Cohort, make_cohort
+from vfml.datasets.corpus import files_below, read_columns
+
+_WORKBOOK = "Demographics_age_sex.xlsx"
+_COLUMNS = {"Sample ID": "subject", "Label": "label", "Age": "age", "Sex": "sex"}
+
+
+def read_parkinson_ah(path: Path | str, *, positive: str = "PwPD") -> Cohort:
+    """One WAV per person below ``path``, named as in the first sheet of the workbook there."""
+    folder = Path(path)
+    files = {file.stem: file for file in files_below(folder) if file.suffix.lower() == ".wav"}
+    rows = read_columns(folder / _WORKBOOK, _COLUMNS)
+    rows["path"] = [files.get(name, f"{name}.wav") for name in rows["subject"]]
+    return make_cohort(
+        rows, name="parkinson_ah", positive=positive, folder=folder, keep=["subject"], source=folder / _WORKBOOK
+    )

@@ -1,0 +1,110 @@
+"""eGeMAPS and ComParE through openSMILE, an optional extra whose licence is non-commercial."""
+
+import re
+import shutil
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from vfml.datasets.audio import Samples
+from vfml.errors import InputError, Unusable, require_extra
+from vfml.features.audio import AudioExtractor
+from vfml.features.base import Measured
+
+# openSMILE casts to 16-bit integers, and anything larger would wrap around.
+_LARGEST = 32767 / 32768
+# It writes 0 for a statistic of voiced frames when there are none.
+_VOICED_ONLY = re.compile(r"^(F0|jitter|shimmer|logHNR|HNR|logRelF0|F[123]\w+_sma3nz)|[a-z0-9]V\d?[\w-]*_sma3nz")
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Smile(AudioExtractor):
+    feature_set: ClassVar[str]
+    mean_f0: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_extra("opensmile", "opensmile", f"features={self.name}", "use features=voice, which needs no extra")
+
+    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+        smile, columns = self._smile()
+        peak = float(np.abs(samples).max())
+        # Resampling overshoots a clipped peak a little. A float file on another scale is turned down instead.
+        scaled = samples / peak if peak > 2 else samples
+        with warnings.catch_warnings(action="ignore"):
+            values = smile(scaled.clip(-1, _LARGEST), rate_hz).reshape(1, -1).astype(np.float32)
+        if np.isnan(values).all():
+            raise Unusable("too short for openSMILE")
+        if values[0, columns.get_loc(self.mean_f0)] > 0:
+            return Measured(pd.DataFrame(values, columns=columns))
+        values[0, [bool(_VOICED_ONLY.search(name)) for name in columns]] = np.nan
+        note = "openSMILE found no voicing, so its measures of voiced frames are missing"
+        return Measured(pd.DataFrame(values, columns=columns), notes=(note,))
+
+    def _smile(self) -> tuple[Any, pd.Index]:
+        return _standard(self.feature_set)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Egemaps(_Smile):
+    """The 88 functionals of eGeMAPS v02 (Eyben et al. 2016)."""
+
+    name: ClassVar[str] = "egemaps"
+    feature_set: ClassVar[str] = "eGeMAPSv02"
+    mean_f0: ClassVar[str] = "F0semitoneFrom27.5Hz_sma3nz_amean"
+
+    def describe(self) -> str:
+        return f"{self.describe_rate()} openSMILE gave the 88 functionals of eGeMAPS v02.".strip()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Compare(_Smile):
+    """The 6,373 functionals of ComParE 2016 (Schuller et al. 2016)."""
+
+    name: ClassVar[str] = "compare"
+    feature_set: ClassVar[str] = "ComParE_2016"
+    mean_f0: ClassVar[str] = "F0final_sma_amean"
+
+    mfcc0: bool = False
+    """Add the 100 functionals of MFCC 0, as Fagherazzi et al. (2022) did."""
+
+    def describe(self) -> str:
+        added = ", and 100 more for MFCC 0" if self.mfcc0 else ""
+        return f"{self.describe_rate()} openSMILE gave the 6,373 functionals of ComParE 2016{added}.".strip()
+
+    def _smile(self) -> tuple[Any, pd.Index]:
+        return _with_mfcc0()[:2] if self.mfcc0 else super()._smile()
+
+
+@cache
+def _standard(feature_set: str) -> tuple[Any, pd.Index]:
+    import opensmile
+
+    smile = opensmile.Smile(opensmile.FeatureSet[feature_set], opensmile.FeatureLevel.Functionals)
+    return smile, pd.Index(smile.feature_names)
+
+
+@cache
+def _with_mfcc0() -> tuple[Any, pd.Index, TemporaryDirectory[str]]:
+    """A copy of the installed configuration with one line changed. openSMILE rereads it for every signal."""
+    import opensmile
+
+    standard = _standard("ComParE_2016")[0]
+    scratch = TemporaryDirectory(prefix="vfml-compare-")
+    root = Path(
+        shutil.copytree(standard.default_config_root, Path(scratch.name, "config"), copy_function=shutil.copyfile)
+    )
+    main = root / Path(standard.config_path).relative_to(standard.default_config_root)
+    descriptors = main.with_name("ComParE_2016_core.lld.conf.inc")
+    text, changes = re.subn(rb"(?m)^firstMfcc *= *1\b", b"firstMfcc = 0", descriptors.read_bytes())
+    if changes != 1:
+        raise InputError(f"openSMILE {opensmile.__version__} sets up its MFCCs in an unknown way. Install version 2.6.")
+    descriptors.write_bytes(text)
+    smile = opensmile.Smile(str(main), opensmile.FeatureLevel.Functionals)
+    return smile, pd.Index(smile.feature_names), scratch
