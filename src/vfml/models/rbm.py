@@ -1,0 +1,178 @@
+"""Restricted Boltzmann machines and the sigmoid network they initialise, many at a time.
+
+Every array has a leading axis over a stack of independent networks. These networks are so small
+that a step costs mostly call overhead, which a stack pays once. The stack shares its random
+numbers and never mixes its members, so a member ends exactly as it would have alone.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """`weights` is (stack, inputs, units) and `bias` is (stack, 1, units)."""
+
+    weights: Array
+    bias: Array
+
+    @classmethod
+    def random(cls, stack: int, inputs: int, units: int, rng: np.random.Generator) -> Self:
+        weights = rng.standard_normal((inputs, units), np.float32) * inputs**-0.5
+        return cls(np.tile(weights, (stack, 1, 1)), np.zeros((stack, 1, units), np.float32))
+
+    def linear(self, inputs: Array) -> Array:
+        total: Array = inputs @ self.weights
+        total += self.bias
+        return total
+
+
+def activations(layers: Sequence[Layer], inputs: Array) -> list[Array]:
+    """The inputs, then each layer's probabilities of being on."""
+    outputs = [inputs]
+    for layer in layers:
+        outputs.append(_sigmoid(layer.linear(outputs[-1])))
+    return outputs
+
+
+def contrastive_divergence(
+    layer: Layer,
+    visible_bias: Array,
+    data: Array,
+    *,
+    gaussian: bool,
+    gibbs_steps: int,
+    rng: np.random.Generator,
+) -> list[Array]:
+    """CD-k (Hinton, 2002): an estimate of the gradient of the mean negative log-likelihood.
+
+    `data` is (stack, rows, inputs). Gaussian visible units have unit variance. The chain samples
+    both layers, so the bias of the estimate vanishes as `gibbs_steps` grows.
+
+    Returns the gradients of the weights, the hidden bias and the visible bias.
+    """
+    rows = data.shape[1]
+    hidden = data_hidden = _sigmoid(layer.linear(data))
+    visible = data
+    for _ in range(gibbs_steps):
+        visible = _sample(hidden, rng) @ layer.weights.mT
+        visible += visible_bias
+        if gaussian:
+            visible += rng.standard_normal(visible.shape[1:], np.float32)
+        else:
+            visible = _sample(_sigmoid(visible), rng)
+        hidden = _sigmoid(layer.linear(visible))
+    both_hidden = np.concatenate([hidden, -data_hidden], axis=1) / rows
+    return [
+        np.concatenate([visible, data], axis=1).mT @ both_hidden,
+        both_hidden.sum(axis=1, keepdims=True),
+        (visible - data).sum(axis=1, keepdims=True) / rows,
+    ]
+
+
+def backpropagation(layers: Sequence[Layer], inputs: Array, targets: Array) -> list[Array]:
+    """Gradients of the mean cross-entropy: each layer's weights, then its bias.
+
+    The last layer is a softmax, and `targets` is one-hot, (stack, rows, classes).
+    """
+    outputs = activations(layers[:-1], inputs)
+    logits = layers[-1].linear(outputs[-1])
+    odds = np.exp(logits - logits.max(axis=2, keepdims=True))
+    error = (odds / odds.sum(axis=2, keepdims=True) - targets) / inputs.shape[1]
+    gradients: list[Array] = []
+    for layer, below in zip(reversed(layers), reversed(outputs), strict=True):
+        gradients[:0] = [below.mT @ error, error.sum(axis=1, keepdims=True)]
+        if below is not inputs:
+            error = (error @ layer.weights.mT) * below * (1 - below)
+    return gradients
+
+
+def pretrain(
+    layers: Sequence[Layer],
+    batches: Iterable[Array],
+    *,
+    learning_rate: float,
+    gibbs_steps: int,
+    rng: np.random.Generator,
+) -> None:
+    """Train the last of `layers` in place as an RBM on what the others make of the batches."""
+    *below, layer = layers
+    visible_bias = np.zeros((len(layer.weights), 1, layer.weights.shape[1]), np.float32)
+    optimiser = _Adam([layer.weights, layer.bias, visible_bias], learning_rate, weight_decay=0.0)
+    for batch in batches:
+        data = activations(below, batch)[-1]
+        optimiser.step(
+            contrastive_divergence(layer, visible_bias, data, gaussian=not below, gibbs_steps=gibbs_steps, rng=rng)
+        )
+
+
+def fine_tune(
+    layers: Sequence[Layer],
+    batches: Iterable[tuple[Array, Array]],
+    *,
+    steps: int,
+    learning_rate: float,
+    weight_decay: float,
+) -> None:
+    """Train all `layers` in place on `steps` batches of inputs and one-hot targets.
+
+    The rate falls to zero over the second half. Otherwise the last few batches would shift each fold's scores by
+    their own amount.
+    """
+    parameters = [array for layer in layers for array in (layer.weights, layer.bias)]
+    optimiser = _Adam(parameters, learning_rate, weight_decay)
+    for step, (inputs, targets) in enumerate(batches):
+        optimiser.learning_rate = learning_rate * min(1.0, 2 * (1 - step / steps))
+        optimiser.step(backpropagation(layers, inputs, targets))
+
+
+class _Adam:
+    """Adam with decoupled decay of the weights (Loshchilov and Hutter, 2019), in place."""
+
+    def __init__(self, parameters: list[Array], learning_rate: float, weight_decay: float) -> None:
+        self.parameters = parameters
+        self.moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
+        self.learning_rate, self.weight_decay = learning_rate, weight_decay
+        self.steps = 0
+
+    def step(self, gradients: list[Array]) -> None:
+        """Take one step. The gradients are used up as scratch space."""
+        self.steps += 1
+        # The moments are kept as decaying sums; their normalisation joins the step size.
+        size = 0.1 / (1 - 0.9**self.steps) * ((1 - 0.999**self.steps) / 0.001) ** 0.5
+        for array, (first, second), work in zip(self.parameters, self.moments, gradients, strict=True):
+            inputs = array.shape[1]
+            # Adam moves every weight about equally far, so a unit with thousands of inputs
+            # would saturate at the rate that suits one with dozens.
+            rate = self.learning_rate * min(1.0, (64 / inputs) ** 0.5)
+            first *= 0.9
+            first += work
+            work *= work
+            second *= 0.999
+            second += work
+            np.sqrt(second, out=work)
+            work += 1e-7
+            np.divide(first, work, out=work)
+            work *= rate * size
+            if self.weight_decay and inputs > 1:
+                array *= 1 / (1 + self.learning_rate * self.weight_decay)
+            array -= work
+
+
+def _sigmoid(values: Array) -> Array:
+    """The logistic function, in place, through tanh: it is vectorised and cannot overflow."""
+    values *= 0.5
+    np.tanh(values, out=values)
+    values *= 0.5
+    values += 0.5
+    return values
+
+
+def _sample(probabilities: Array, rng: np.random.Generator) -> Array:
+    return (probabilities > rng.random(probabilities.shape[1:], np.float32)).astype(np.float32)

@@ -1,0 +1,15 @@
+"""Weighted rows as an unweighted sample, for learners that run on a fixed number of rows."""
+
+import numpy as np
+
+
+def draw_by_weight(weights: np.ndarray, count: int, offset: float = 0.5) -> np.ndarray:
+    """Indices of ``count`` rows, in order, by systematic resampling.
+
+    A row appears in proportion to its weight to within one, so a row of weight 0 never does.
+
+    >>> draw_by_weight(np.array([1.0, 0.0, 3.0]), 4)
+    array([0, 2, 2, 2])
+    """
+    total = np.cumsum(weights, dtype=float)
+    return np.searchsorted(total, (np.arange(count) + offset) * (total[-1] / count), side="right")

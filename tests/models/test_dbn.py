@@ -1,0 +1,78 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import skops.io
+from sklearn.datasets import load_breast_cancer, load_wine
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import check_estimator
+
+from vfml.errors import InputError
+from vfml.models.batch import Batch, Moments
+from vfml.models.dbn import DeepBeliefNetwork
+
+
+def test_it_is_a_scikit_learn_classifier():
+    check_estimator(
+        DeepBeliefNetwork(units=8, layers=1, pretrain_epochs=1, epochs=8, learning_rate=0.05),
+        expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": "batches are drawn at random"},
+        on_skip=None,
+    )
+
+
+@pytest.mark.parametrize("pretrain_epochs", [0, 10])
+def test_it_separates_real_tumours(pretrain_epochs):
+    X, y = load_breast_cancer(return_X_y=True)
+    X = scale(X)
+    network = DeepBeliefNetwork(pretrain_epochs=pretrain_epochs).fit(X[::2], y[::2])
+    assert roc_auc_score(y[1::2], network.decision_function(X[1::2])) > 0.98
+
+
+def test_three_classes_and_a_saved_copy():
+    X, y = load_wine(return_X_y=True)
+    X = scale(X)
+    network = DeepBeliefNetwork().fit(X[::2], y[::2])
+    assert network.score(X[1::2], y[1::2]) > 0.9
+    copy = skops.io.loads(skops.io.dumps(network), trusted=["vfml.models.dbn.DeepBeliefNetwork"])
+    np.testing.assert_array_equal(copy.predict_proba(X), network.predict_proba(X))
+
+
+def test_thousands_of_correlated_columns_do_not_saturate_it():
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(200, 5))
+    X, y = scale(causes @ rng.normal(size=(5, 3000)) + rng.standard_t(2, (200, 3000))), causes[:, 0] > 0
+    network = DeepBeliefNetwork(units=32).fit(X[:100], y[:100])
+    assert roc_auc_score(y[100:], network.decision_function(X[100:])) > 0.95
+
+
+def test_a_stack_of_folds_equals_separate_fits():
+    rng = np.random.default_rng(0)
+    X = rng.normal(5, 3, (260, 6))
+    y = (X[:, 0] > 5).astype(int)
+    X[::7, 2], X[:, 3] = np.nan, 1.0
+    tested = np.arange(260) % 8 < np.array([[1], [1], [1], [4]])
+    tested = np.stack([np.roll(row, shift) for shift, row in enumerate(tested)])
+    weights = (~tested * rng.uniform(0.5, 2, 260)).astype(np.float32)
+    scaling = Moments(X).scaling(weights)
+    candidates = [{"units": 8}, {"layers": 3, "pretrain_epochs": 0}]
+    settings = {"epochs": 4, "pretrain_epochs": 2}
+    batch = Batch(y, weights, tested, np.arange(4), scaling, np.zeros(4))
+    together = DeepBeliefNetwork(**settings).fit_many(X).decide(batch, candidates)
+    for candidate, decisions in zip(candidates, together, strict=True):
+        for fold, held in enumerate(tested):
+            scaled = scaling.apply(X, fold)
+            alone = DeepBeliefNetwork(**settings | candidate).fit(scaled[~held], y[~held], weights[fold, ~held])
+            np.testing.assert_allclose(decisions[fold, held], alone.decision_function(scaled[held]), atol=1e-6)
+
+
+@pytest.mark.parametrize("setting", [{"units": 0}, {"layers": 1.5}, {"learning_rate": "fast"}, {"epochs": 10**9}])
+def test_a_wrong_setting_is_named(setting):
+    with pytest.raises(InputError, match=f"model.{next(iter(setting))}"):
+        DeepBeliefNetwork(**setting).fit(np.eye(4), [0, 1, 0, 1])
+
+
+def test_it_does_not_import_torch():
+    check = "import sys, vfml.models.dbn; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check]).returncode == 0
