@@ -1,0 +1,4 @@
+# One row for each 20 ms frame. kind is lpc, lpcc or mel; mel needs the torch extra.
+_target_: vfml.features.cepstral.Cepstral
+kind: lpcc
+order: 12

@@ -1,0 +1,57 @@
+"""One row of LPC, LPC-cepstral or mel-cepstral coefficients for every 10 ms of sound."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import pandas as pd
+
+from vfml.datasets.audio import Samples
+from vfml.errors import InputError, Unusable, require_extra, suggest
+from vfml.features.audio import AudioExtractor
+from vfml.features.base import Measured, Rows
+from vfml.signals.cepstra import lpc_cepstra, mel_cepstra, predictors, sounding_frames
+
+KINDS = {"lpc": "LPC", "lpcc": "LPC-cepstral", "mel": "mel-cepstral"}
+MEL_BANDS = 30
+LEAST_FRAMES = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cepstral(AudioExtractor):
+    """The three front ends of Costa and colleagues (2008), at 25 kHz or the cohort's common rate if that is lower."""
+
+    name: ClassVar[str] = "cepstral"
+    rows: ClassVar[Rows] = "frame"
+    highest_rate_hz: ClassVar[int] = 25_000
+    threads: ClassVar[bool] = True
+
+    kind: Literal["lpc", "lpcc", "mel"] = "lpcc"
+    order: int = 12
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.kind not in KINDS:
+            raise InputError(f"features.kind is '{self.kind}'. {suggest(str(self.kind), KINDS)}")
+        if not (isinstance(self.order, int) and 1 <= self.order < MEL_BANDS):
+            raise InputError(f"features.order is {self.order!r}. Give a whole number from 1 to {MEL_BANDS - 1}.")
+        if self.kind == "mel":
+            require_extra("torchaudio", "torch", "features.kind=mel", "use features.kind=lpcc")
+
+    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+        windowed = sounding_frames(samples, rate_hz=rate_hz)
+        if len(windowed) < LEAST_FRAMES:
+            raise Unusable(f"fewer than {LEAST_FRAMES} frames hold sound")
+        if self.kind == "mel":
+            values = mel_cepstra(windowed, rate_hz=rate_hz, order=self.order, bands=MEL_BANDS, top_hz=self.band_hz)
+        else:
+            values = (predictors if self.kind == "lpc" else lpc_cepstra)(windowed, order=self.order)
+        return Measured(
+            pd.DataFrame(values, columns=[f"{self.kind}{n + 1}" for n in range(self.order)], dtype="float32")
+        )
+
+    def describe(self) -> str:
+        bands = f" from {MEL_BANDS} bands" if self.kind == "mel" else ""
+        return (
+            f"{self.describe_rate()} Each half-overlapping 20 ms Hamming frame that held sound gave {self.order} "
+            f"{KINDS[self.kind]} coefficients{bands}."
+        ).strip()

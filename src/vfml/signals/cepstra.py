@@ -1,0 +1,48 @@
+"""Short-term LPC, LPC-cepstral and mel-cepstral coefficients, as Costa and colleagues (2008) define them."""
+
+import numpy as np
+
+from vfml.signals.voice.lpc import lpc
+from vfml.signals.voice.pitch import SOUNDING_RANGE_DB
+from vfml.signals.voice.spectrogram import Floats, frames
+
+FRAME_S = 0.02
+
+
+def sounding_frames(samples: Floats, *, rate_hz: int) -> Floats:
+    """Half-overlapping 20 ms Hamming frames, (frames, samples), less the pauses, at a level that ignores the gain."""
+    size = round(FRAME_S * rate_hz)
+    windowed = frames(samples - samples.mean(), size, size // 2) * np.hamming(size).astype(np.float32)
+    energy = np.einsum("ij,ij->i", windowed, windowed)
+    loud = np.sort(energy)[-min(10, len(energy))]  # not the loudest, which may be a click
+    return windowed[energy > loud * 10 ** (-SOUNDING_RANGE_DB / 10)] / np.sqrt(loud or 1)
+
+
+def predictors(windowed: Floats, *, order: int = 12) -> np.ndarray:
+    """The weights a1 to a_order with which earlier samples predict the next, (frames, order)."""
+    return -lpc(windowed, order)[:, 1:]
+
+
+def lpc_cepstra(windowed: Floats, *, order: int = 12) -> np.ndarray:
+    """c1 to c_order of the all-pole model's cepstrum, by the recursion of Atal (1974)."""
+    weights = predictors(windowed, order=order)
+    cepstra = weights.copy()
+    for n in range(2, order + 1):
+        cepstra[:, n - 1] += (cepstra[:, : n - 1] * weights[:, n - 2 :: -1]) @ (np.arange(1, n) / n)
+    return cepstra
+
+
+def mel_cepstra(
+    windowed: Floats, *, rate_hz: int, order: int = 12, bands: int = 30, top_hz: float | None = None
+) -> np.ndarray:
+    """c1 to c_order of the cosine transform of the log magnitude in triangular mel bands up to ``top_hz``."""
+    import torch
+    from torchaudio.transforms import MFCC
+
+    # Zero-padding gives the narrow low bands several bins each.
+    size = 2 ** (2 * windowed.shape[1] - 1).bit_length()
+    bank = {"n_fft": size, "n_mels": bands, "f_max": top_hz, "power": 1.0, "center": False, "window_fn": torch.ones}
+    transform = MFCC(rate_hz, order + 1, log_mels=True, melkwargs=bank)
+    blocks = torch.from_numpy(windowed).split(512)
+    cepstra = [transform(torch.nn.functional.pad(block, (0, size - block.shape[1]))) for block in blocks]
+    return torch.cat(cepstra)[:, 1:, 0].numpy()
