@@ -1,0 +1,128 @@
+"""Eight per-cycle measures of a vowel, each as a probability density (after Meghraoui and colleagues, 2021)."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from vfml.datasets.audio import Samples
+from vfml.errors import InputError, Unusable, suggest
+from vfml.features.audio import AudioExtractor
+from vfml.features.base import Measured
+from vfml.signals.biomechanics import CYCLE_MEASURES, LEAST_TREMOR_SPAN_S, cycle_measures
+
+LEAST_CYCLES = 20
+PERCENTILES = np.arange(100) + 0.5
+"""A recording is stored as these percentiles of each measure: equal shares of its cycles, whatever their number."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Densities(AudioExtractor):
+    """Jitter, shimmer, four unbalances and two tremors. The scale and the bins are learned in each training fold."""
+
+    name: ClassVar[str] = "densities"
+    highest_rate_hz: ClassVar[int] = 16_000
+
+    summary: Literal["densities", "moments"] = "densities"
+    """What a model sees of each measure: its density, or its mean and SD."""
+    bins: int = 20
+    outlier_iqrs: float = 1.5
+    """Cycles further than this many interquartile ranges outside their own recording's quartiles are dropped."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.summary not in (summaries := ("densities", "moments")):
+            raise InputError(f"features.summary is '{self.summary}'. {suggest(str(self.summary), summaries)}")
+        if not (isinstance(self.bins, int) and 2 <= self.bins <= len(PERCENTILES)):
+            raise InputError(f"features.bins is {self.bins!r}. Give a whole number from 2 to {len(PERCENTILES)}.")
+        if not (isinstance(self.outlier_iqrs, int | float) and self.outlier_iqrs > 0):
+            raise InputError(f"features.outlier_iqrs is {self.outlier_iqrs!r}. Give a positive number, such as 1.5.")
+
+    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+        table = cycle_measures(samples, rate_hz=rate_hz)
+        counts = np.isfinite(table).sum(axis=0)
+        if counts[0] < LEAST_CYCLES:
+            raise Unusable(f"fewer than {LEAST_CYCLES} glottal cycles were found")
+        sketch = np.full((len(CYCLE_MEASURES), len(PERCENTILES)), np.nan)
+        for measure in np.flatnonzero(counts >= LEAST_CYCLES):
+            values = table[np.isfinite(table[:, measure]), measure]
+            low, high = np.percentile(values, [25, 75])
+            reach = self.outlier_iqrs * (high - low)
+            sketch[measure] = np.percentile(values[(values >= low - reach) & (values <= high + reach)], PERCENTILES)
+        notes = {
+            f"tremor is missing: it needs voicing over {LEAST_TREMOR_SPAN_S:g} s": counts[-1] < LEAST_CYCLES,
+            "unbalance is missing: too few whole glottal pulses": counts[2] < LEAST_CYCLES,
+        }
+        columns = [f"{measure}_p{percentile:04.1f}" for measure in CYCLE_MEASURES for percentile in PERCENTILES]
+        return Measured(
+            pd.DataFrame(sketch.reshape(1, -1), columns=columns),
+            notes=tuple(note for note, applies in notes.items() if applies),
+        )
+
+    def learned_steps(self) -> list[Any]:
+        return [Histograms(bins=self.bins) if self.summary == "densities" else MeansAndDeviations()]
+
+    def describe(self) -> str:
+        summary = (
+            f"scaled by its minimum and maximum in the training fold and expressed as a density in {self.bins} bins"
+            if self.summary == "densities"
+            else "summarised by its mean and SD"
+        )
+        return (
+            f"{self.describe_rate()} Each glottal cycle gave jitter, shimmer, the unbalance of the mass and stiffness "
+            "of the vocal folds' body and cover, and tremor at 5-8 Hz and 8-12 Hz. Cycles more than "
+            f"{self.outlier_iqrs:g} interquartile ranges outside their recording's quartiles were dropped, and each "
+            f"measure was {summary}."
+        ).strip()
+
+
+def sketches(X: Any) -> np.ndarray:
+    """The rows of ``Densities`` as (recordings, measures, percentiles)."""
+    return np.asarray(X, dtype=float).reshape(len(X), len(CYCLE_MEASURES), len(PERCENTILES))
+
+
+class Histograms(TransformerMixin, BaseEstimator):
+    """Each measure's density over 0 to 1, where 0 and 1 are its least and greatest value in any training recording.
+
+    Cycles beyond those limits count in the outer bins. A missing measure stays missing.
+    """
+
+    def __init__(self, bins: int = 20) -> None:
+        self.bins = bins
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "All-NaN slice")  # no recording is long enough for tremor
+            self.low_, self.high_ = np.nanmin(sketches(X), axis=(0, 2)), np.nanmax(sketches(X), axis=(0, 2))
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        scaled = (sketches(X) - self.low_[:, None]) / np.maximum(self.high_ - self.low_, 1e-12)[:, None]
+        rows = scaled.reshape(-1, len(PERCENTILES))
+        bins = np.clip(np.nan_to_num(rows) * self.bins, 0, self.bins - 1).astype(int)
+        counts = np.bincount(
+            (bins + self.bins * np.arange(len(rows))[:, None]).ravel(), minlength=len(rows) * self.bins
+        )
+        density = counts.reshape(len(rows), self.bins) * (self.bins / len(PERCENTILES))
+        density[np.isnan(rows[:, 0])] = np.nan
+        return density.reshape(len(scaled), -1)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return np.array([f"{measure}_bin{n + 1}" for measure in CYCLE_MEASURES for n in range(self.bins)], object)
+
+
+class MeansAndDeviations(TransformerMixin, BaseEstimator):
+    """Each measure's mean and SD. There is nothing to learn."""
+
+    def fit(self, X: Any, y: object = None) -> Self:
+        self.n_features_in_ = np.shape(X)[1]
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        return np.stack([sketches(X).mean(axis=2), sketches(X).std(axis=2)], axis=2).reshape(len(X), -1)
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        return np.array([f"{measure}_{moment}" for measure in CYCLE_MEASURES for moment in ("mean", "sd")], object)
