@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from vfml.signals.voice.pitch import Pitch, runs
-from vfml.signals.voice.spectrogram import HOP_S, Floats
+from vfml.signals.voice.spectrogram import Floats
 
 _SHORTEST, _LONGEST = 0.8, 1.25
 _LEAST_MATCH = 0.3
@@ -33,7 +33,7 @@ def mark_cycles(samples: Floats, rate_hz: int, pitch: Pitch) -> Cycles:
     """Mark every cycle of every voiced stretch, working outward from the stretch's middle."""
     samples = np.ascontiguousarray(samples - samples.mean(), dtype=np.float32)
     centres, expected = pitch.time_s * rate_hz, rate_hz / pitch.f0_hz
-    hop = centres[1] - centres[0] if len(centres) > 1 else HOP_S * rate_hz
+    hop = pitch.hop_s * rate_hz
     found = [np.empty((0, 3))]
     for start, end in runs(pitch.voiced).tolist():
         periods, middle = expected[start:end], (start + end) // 2

@@ -34,10 +34,13 @@ class Pitch:
     periodicity: NDArray[np.float64]
     level_db: NDArray[np.float64]
     sounding: NDArray[np.bool_]
+    voiced: NDArray[np.bool_]
+    hop_s: float
 
-    @property
-    def voiced(self) -> NDArray[np.bool_]:
-        return np.isfinite(self.f0_hz)
+    def frame_at(self, time_s: NDArray[np.floating]) -> NDArray[np.intp]:
+        """The frame nearest to each time."""
+        frame = ((time_s - self.time_s[0]) / self.hop_s + 0.5).astype(np.intp)
+        return np.minimum(np.maximum(frame, 0), len(self.time_s) - 1)
 
 
 def track_pitch(spectra: Spectrogram) -> Pitch:
@@ -72,7 +75,7 @@ def track_pitch(spectra: Spectrogram) -> Pitch:
         scores[:, 1:] -= _RANGE_COST * excess.clip(0, 1)
         path = _best_path(octaves, scores)
     f0_hz = np.where(path > 0, 2 ** octaves[rows, path], np.nan)
-    return Pitch(spectra.time_s, f0_hz, heights.max(axis=1).clip(0, 1), level_db, sounding)
+    return Pitch(spectra.time_s, f0_hz, heights.max(axis=1).clip(0, 1), level_db, sounding, path > 0, spectra.hop_s)
 
 
 def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:

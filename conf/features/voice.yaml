@@ -1,0 +1,3 @@
+# The default for vowels and speech: pitch, perturbation, noise, tremor, glottal source and spectrum.
+_target_: vfml.features.voice.VoiceFeatures
+rate_hz: null  # the cohort's common rate, at most 16000

@@ -1,0 +1,55 @@
+"""Every measure of one vowel or utterance."""
+
+import numpy as np
+
+from vfml.datasets.audio import resample
+from vfml.signals.voice.cepstrum import cepstral_peak_prominence
+from vfml.signals.voice.cycles import aperiodic_part, mark_cycles
+from vfml.signals.voice.glottal import glottal_source
+from vfml.signals.voice.modulation import drift, level_contour, pitch_contour, pitch_period_entropy, tremor
+from vfml.signals.voice.noise import excitation_noise, harmonics_to_noise
+from vfml.signals.voice.perturbation import jitter, shimmer
+from vfml.signals.voice.pitch import track_pitch
+from vfml.signals.voice.source_filter import formants, pulse_shape
+from vfml.signals.voice.spectral import fast_changes, harmonic_levels, spectral_shape
+from vfml.signals.voice.spectrogram import Floats, spectrogram
+from vfml.signals.voice.summaries import decibels, summarise
+
+_SOURCE_RATE_HZ = 8000
+
+
+def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
+    """The same names for any signal of at least 0.1 s, with NaN for what cannot be measured. Gain plays no part.
+
+    >>> from vfml.signals.voice.synthesis import Vowel
+    >>> measures = measure_voice(Vowel(f0_hz=150, hnr_db=20).render(16_000, seed=0), 16_000)
+    >>> round(measures["f0_mean_hz"]), round(measures["hnr_db"])
+    (150, 20)
+    """
+    samples = np.asarray(samples - samples.mean(), dtype=np.float32)
+    samples /= max(np.abs(samples).max(), np.float32(1e-30))
+    spectra = spectrogram(samples, rate_hz)
+    pitch = track_pitch(spectra)
+    cycles = mark_cycles(samples, rate_hz, pitch)
+    prominence_db = cepstral_peak_prominence(spectra)
+    periodicity_db = -decibels(1.001 - pitch.periodicity)[:, None]
+    source_hz = min(rate_hz, _SOURCE_RATE_HZ)
+    source = glottal_source(resample(samples, rate_hz, source_hz), source_hz)
+    return {
+        **pitch_contour(pitch),
+        **jitter(cycles),
+        **shimmer(cycles),
+        **summarise(("cpps{}_db", "cpp{}_db"), prominence_db, pitch.sounding, "mean sd p10 p90"),
+        "cpps_drift_db": drift(prominence_db[pitch.sounding, 0]),
+        **harmonics_to_noise(spectra, spectrogram(aperiodic_part(samples, rate_hz, cycles), rate_hz), pitch),
+        **summarise(("periodicity{}_db",), periodicity_db, pitch.sounding, "mean sd p10 p90"),
+        **excitation_noise(source, pitch),
+        "pitch_period_entropy": pitch_period_entropy(cycles),
+        **tremor(pitch),
+        **level_contour(pitch),
+        **pulse_shape(source, cycles),
+        **harmonic_levels(spectra, pitch),
+        **formants(source, pitch),
+        **spectral_shape(spectra, pitch),
+        **fast_changes(samples, rate_hz, pitch),
+    }

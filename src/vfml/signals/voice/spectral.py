@@ -1,0 +1,124 @@
+"""The shape of the spectrum, its harmonics, and how both change. No measure depends on the gain."""
+
+from functools import cache
+
+import numpy as np
+from scipy.fft import dct, rfft
+
+from vfml.signals.voice.modulation import RATES_HZ, modulation_power
+from vfml.signals.voice.pitch import Pitch
+from vfml.signals.voice.spectrogram import Floats, Spectrogram, frames, in_blocks
+from vfml.signals.voice.summaries import decibels, numbered, summarise
+
+MEL_BANDS = 26
+BANDS = 13
+"""Levels are given for pairs of mel bands."""
+
+_LOWEST_HZ = 50.0
+# Resamplers and recorders roll off above this share of the Nyquist frequency.
+_HIGHEST_SHARE = 0.9
+_SHORT_WINDOW_S, _SHORT_HOP_S = 0.02, 0.005
+_REGIONS = 5
+_SHAPE = ("centroid{}_hz", "alpha_ratio{}_db", "slope{}_db_per_octave", "flatness{}_db")
+_HARMONICS = ("h1_h2{}_db", "h1_h3{}_db", "h2_h4{}_db", "richness{}_db", "subharmonic{}_db", "half_f0{}_db")
+
+
+@cache
+def mel_bank(bins: int, bin_hz: float, groups: int = MEL_BANDS) -> Floats:
+    """Triangular filters of shape (bins, groups), from 50 Hz to 90% of the Nyquist frequency, summed into groups."""
+    mel = np.log1p(np.arange(bins) * bin_hz / 700)
+    top_hz = _HIGHEST_SHARE * (bins - 1) * bin_hz
+    edges = np.linspace(np.log1p(_LOWEST_HZ / 700), np.log1p(top_hz / 700), MEL_BANDS + 2)
+    bank = np.maximum(0, 1 - np.abs(mel[:, None] - edges[1:-1]) / (edges[1] - edges[0]))
+    return np.stack([part.sum(axis=1) for part in np.array_split(bank, groups, axis=1)], axis=1).astype(np.float32)
+
+
+def spectral_shape(spectra: Spectrogram, pitch: Pitch) -> dict[str, float]:
+    """Band levels, MFCCs, broad shape and spectral flux, over the frames that are not pauses."""
+    power, keep = spectra.power, pitch.sounding
+    bank, averages, sums, slope = _shape_weights(power.shape[1], spectra.bin_hz)
+    mel = power @ bank
+    bands = mel[:, ::2] + mel[:, 1::2]
+    total, moment, low, high = (power @ sums).T
+    total_db, mel_db, bands_db = decibels(total)[:, None], decibels(mel), decibels(bands)
+    floors_db = in_blocks(lambda block: decibels(block) @ averages, power) - total_db
+    shares_db, mfcc = bands_db - total_db, mel_db @ _cosines()
+    flatness_db = (floors_db - shares_db + decibels(bank.sum(axis=0).reshape(-1, 2).sum(axis=1))).mean(axis=1)
+    shape = np.stack((moment / total, decibels(high / low), floors_db @ slope, flatness_db), axis=1)
+    return (
+        summarise(_SHAPE, shape, keep, "mean sd")
+        | summarise(numbered("band#{}_db", BANDS), shares_db, keep, "mean step")
+        | summarise(numbered("band#_floor{}_db", BANDS), floors_db, keep, "mean")
+        | summarise(numbered("band#{}_db", BANDS), bands_db - decibels(total[keep].mean()), keep, "p10 p90 attack")
+        | summarise(numbered("mfcc#{}", 13), mfcc[:, :13], keep, "mean sd step")
+        | summarise(numbered("mfcc#{}", 20)[13:], mfcc[:, 13:], keep, "mean")
+        | summarise(("flux{}",), _flux(power)[:, None], keep[1:] & keep[:-1], "mean p10 p50 p90")
+    )
+
+
+def harmonic_levels(spectra: Spectrogram, pitch: Pitch) -> dict[str, float]:
+    """Levels of the first harmonics against each other and against the points halfway between them."""
+    last = spectra.power.shape[1] - 2
+    f0_bins = np.where(pitch.voiced, pitch.f0_hz, 0) / spectra.bin_hz
+    position = np.minimum(f0_bins[:, None] * np.arange(0.5, 10.1, 0.5), last)
+    rows, below = np.arange(len(position))[:, None], position.astype(np.intp)
+    share = position - below
+    power = spectra.power[rows, below] * (1 - share) + spectra.power[rows, below + 1] * share
+    between, (h1, h2, h3, h4) = power[:, ::2], power[:, 1:8:2].T
+    higher, first_five = power[:, 3::2].sum(axis=1), power[:, 1:10:2].sum(axis=1)
+    ratios = (h1 / h2, h1 / h3, h2 / h4, higher / h1, between[:, 1:5].sum(axis=1) / first_five, between[:, 0] / h1)
+    return summarise(_HARMONICS, decibels(np.stack(ratios, axis=1)), pitch.voiced, "mean sd")
+
+
+def fast_changes(samples: Floats, rate_hz: int, pitch: Pitch) -> dict[str, float]:
+    """What a 20 ms window sees and the long one smooths away: MFCC dynamics, and the modulation spectrum."""
+    size, hop = round(_SHORT_WINDOW_S * rate_hz), round(_SHORT_HOP_S * rate_hz)
+    window, bins, bin_hz = _hann(size), size // 2 + 1, rate_hz / size
+    bank = mel_bank(bins, bin_hz)
+    mel = in_blocks(lambda block: np.abs(rfft(block * window)) ** 2 @ bank, frames(samples, size, hop))
+    mel_db = decibels(mel + mel.max() * 1e-10)
+    keep = pitch.sounding[pitch.frame_at((np.arange(len(mel)) * hop + size / 2) / rate_hz)]
+    first, last = np.flatnonzero(keep)[[0, -1]]
+    depth = modulation_power(mel_db[first : last + 1], hop / rate_hz) @ _region_means()
+    return summarise(numbered("mfcc#_fast{}", 13), mel_db @ _cosines()[:, :13], keep, "sd step") | dict(
+        zip(_modulation_names(), np.sqrt(depth).ravel().tolist(), strict=True)
+    )
+
+
+def _flux(power: Floats) -> Floats:
+    """The distance between neighbouring magnitude spectra, each scaled to length 1."""
+    unit = np.sqrt(power / power.sum(axis=1, keepdims=True))
+    steps = unit[1:] - unit[:-1]
+    return np.asarray(np.sqrt(np.einsum("ij,ij->i", steps, steps)))
+
+
+@cache
+def _shape_weights(bins: int, bin_hz: float) -> tuple[Floats, Floats, Floats, Floats]:
+    frequency_hz = np.arange(bins) * bin_hz
+    inside = (frequency_hz >= _LOWEST_HZ) & (frequency_hz <= _HIGHEST_SHARE * frequency_hz[-1])
+    low, high = inside & (frequency_hz < 1000), inside & (frequency_hz >= 1000) & (frequency_hz < 5000)
+    sums = np.stack((inside, inside * frequency_hz, low, high), axis=1).astype(np.float32)
+    averages = mel_bank(bins, bin_hz, BANDS) / mel_bank(bins, bin_hz, BANDS).sum(axis=0)
+    octaves = np.log2(frequency_hz @ averages)
+    slope = (octaves - octaves.mean()) / (BANDS * octaves.var())
+    return mel_bank(bins, bin_hz), averages, sums, slope.astype(np.float32)
+
+
+@cache
+def _cosines() -> Floats:
+    return np.asarray(dct(np.eye(MEL_BANDS, dtype=np.float32), norm="ortho")[:, 1:21])
+
+
+@cache
+def _hann(size: int) -> Floats:
+    return np.hanning(size).astype(np.float32)
+
+
+@cache
+def _region_means() -> Floats:
+    return np.stack([part.mean(axis=1) for part in np.array_split(np.eye(MEL_BANDS), _REGIONS, axis=1)], axis=1)
+
+
+@cache
+def _modulation_names() -> tuple[str, ...]:
+    return tuple(f"region{region + 1}_modulation_{rate}hz_db" for rate in RATES_HZ for region in range(_REGIONS))
