@@ -1,5 +1,5 @@
 # Deep belief network: stacked RBMs, then backpropagation. pretrain_epochs=0 gives the same network without them.
-_target_: vfml.models.dbn.DeepBeliefNetwork
+_target_: vfml.models.dbn.DBN
 units: 64
 layers: 2
 pretrain_epochs: 10

@@ -11,12 +11,12 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from vfml.errors import InputError
 from vfml.models.batch import Batch, Moments
-from vfml.models.dbn import DeepBeliefNetwork
+from vfml.models.dbn import DBN
 
 
 def test_it_is_a_scikit_learn_classifier():
     check_estimator(
-        DeepBeliefNetwork(units=8, layers=1, pretrain_epochs=1, epochs=8, learning_rate=0.05),
+        DBN(units=8, layers=1, pretrain_epochs=1, epochs=8, learning_rate=0.05),
         expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": "batches are drawn at random"},
         on_skip=None,
     )
@@ -26,16 +26,16 @@ def test_it_is_a_scikit_learn_classifier():
 def test_it_separates_real_tumours(pretrain_epochs):
     X, y = load_breast_cancer(return_X_y=True)
     X = scale(X)
-    network = DeepBeliefNetwork(pretrain_epochs=pretrain_epochs).fit(X[::2], y[::2])
+    network = DBN(pretrain_epochs=pretrain_epochs).fit(X[::2], y[::2])
     assert roc_auc_score(y[1::2], network.decision_function(X[1::2])) > 0.98
 
 
 def test_three_classes_and_a_saved_copy():
     X, y = load_wine(return_X_y=True)
     X = scale(X)
-    network = DeepBeliefNetwork().fit(X[::2], y[::2])
+    network = DBN().fit(X[::2], y[::2])
     assert network.score(X[1::2], y[1::2]) > 0.9
-    copy = skops.io.loads(skops.io.dumps(network), trusted=["vfml.models.dbn.DeepBeliefNetwork"])
+    copy = skops.io.loads(skops.io.dumps(network), trusted=["vfml.models.dbn.DBN"])
     np.testing.assert_array_equal(copy.predict_proba(X), network.predict_proba(X))
 
 
@@ -43,7 +43,7 @@ def test_thousands_of_correlated_columns_do_not_saturate_it():
     rng = np.random.default_rng(0)
     causes = rng.normal(size=(200, 5))
     X, y = scale(causes @ rng.normal(size=(5, 3000)) + rng.standard_t(2, (200, 3000))), causes[:, 0] > 0
-    network = DeepBeliefNetwork(units=32).fit(X[:100], y[:100])
+    network = DBN(units=32).fit(X[:100], y[:100])
     assert roc_auc_score(y[100:], network.decision_function(X[100:])) > 0.95
 
 
@@ -59,18 +59,18 @@ def test_a_stack_of_folds_equals_separate_fits():
     candidates = [{"units": 8}, {"layers": 3, "pretrain_epochs": 0}]
     settings = {"epochs": 4, "pretrain_epochs": 2}
     batch = Batch(y, weights, tested, np.arange(4), scaling, np.zeros(4))
-    together = DeepBeliefNetwork(**settings).fit_many(X).decide(batch, candidates)
+    together = DBN(**settings).fit_many(X).decide(batch, candidates)
     for candidate, decisions in zip(candidates, together, strict=True):
         for fold, held in enumerate(tested):
             scaled = scaling.apply(X, fold)
-            alone = DeepBeliefNetwork(**settings | candidate).fit(scaled[~held], y[~held], weights[fold, ~held])
+            alone = DBN(**settings | candidate).fit(scaled[~held], y[~held], weights[fold, ~held])
             np.testing.assert_allclose(decisions[fold, held], alone.decision_function(scaled[held]), atol=1e-6)
 
 
 @pytest.mark.parametrize("setting", [{"units": 0}, {"layers": 1.5}, {"learning_rate": "fast"}, {"epochs": 10**9}])
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(InputError, match=f"model.{next(iter(setting))}"):
-        DeepBeliefNetwork(**setting).fit(np.eye(4), [0, 1, 0, 1])
+        DBN(**setting).fit(np.eye(4), [0, 1, 0, 1])
 
 
 def test_it_does_not_import_torch():

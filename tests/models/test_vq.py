@@ -8,7 +8,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from vfml.errors import InputError
 from vfml.models.lbg import design_codebook, quantize
 from vfml.models.resampling import draw_by_weight
-from vfml.models.vq import VectorQuantizer
+from vfml.models.vq import VQ
 
 
 def test_a_gaussian_gets_the_lloyd_max_levels():
@@ -43,24 +43,24 @@ def test_rows_are_drawn_in_proportion_to_their_weight(weights, count):
 @pytest.mark.parametrize("codebooks", ["per_class", "positive"])
 def test_it_is_a_scikit_learn_classifier(codebooks):
     failures = {"check_sample_weight_equivalence_on_dense_data": "the sample's size follows the number of rows"}
-    check_estimator(VectorQuantizer(words=4, codebooks=codebooks), expected_failed_checks=failures, on_skip=None)
+    check_estimator(VQ(words=4, codebooks=codebooks), expected_failed_checks=failures, on_skip=None)
 
 
 def test_the_one_class_codebook_ignores_the_other_class():
     X, y = np.random.default_rng(0).normal(size=(400, 3)), np.arange(400) < 300
-    first = VectorQuantizer(words=8, codebooks="positive").fit(X, y)
-    second = VectorQuantizer(words=8, codebooks="positive").fit(X[:350] + 9 * ~y[:350, None], y[:350])
+    first = VQ(words=8, codebooks="positive").fit(X, y)
+    second = VQ(words=8, codebooks="positive").fit(X[:350] + 9 * ~y[:350, None], y[:350])
     np.testing.assert_array_equal(first.codebooks_, second.codebooks_)
 
 
 def test_a_long_recording_does_not_take_over_the_codebook():
     X = np.concatenate([np.zeros(900), np.full(100, 10.0), np.full(1000, 99.0)])[:, None]
     weights = np.concatenate([np.full(900, 1 / 900), np.full(100, 1 / 100), np.ones(1000)])
-    model = VectorQuantizer(words=1).fit(X, np.arange(2000) < 1000, weights)
+    model = VQ(words=1).fit(X, np.arange(2000) < 1000, weights)
     assert model.codebooks_[1].item() == pytest.approx(5)
 
 
 @pytest.mark.parametrize("setting", [{"words": 0}, {"words": 10**6}, {"codebooks": "perclass"}])
 def test_a_wrong_setting_is_named(setting):
     with pytest.raises(InputError, match=f"model.{next(iter(setting))}"):
-        VectorQuantizer(**setting).fit(np.eye(4), [0, 1, 0, 1])
+        VQ(**setting).fit(np.eye(4), [0, 1, 0, 1])

@@ -8,12 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vfml.errors import InputError
 from vfml.models import rbm
-from vfml.models.batch import Batch
+from vfml.models.batch import Batch, check_training, class_of
 from vfml.models.resampling import draw_by_weight
 from vfml.search.space import Space
 
@@ -35,7 +34,7 @@ _LIMITS = {
 _STACK_WEIGHTS = 100_000
 
 
-class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):
+class DBN(ClassifierMixin, BaseEstimator):
     """A Gaussian-Bernoulli RBM under Bernoulli RBMs, with a softmax on top (Hinton and colleagues, 2006).
 
     The first hidden layer has ``units`` units, and each further one half as many. Each RBM gets ``pretrain_epochs`` of
@@ -43,10 +42,11 @@ class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):
     the whole. Rows are drawn in proportion to their sample weights. Inputs should be standardised.
 
     >>> X = np.random.default_rng(0).normal(size=(200, 4))
-    >>> DeepBeliefNetwork().fit(X, X[:, 0] > 0).predict([[2, 0, 0, 0], [-2, 0, 0, 0]])
+    >>> DBN().fit(X, X[:, 0] > 0).predict([[2, 0, 0, 0], [-2, 0, 0, 0]])
     array([ True, False])
     """
 
+    description: ClassVar[str] = "deep belief network"
     search_space: ClassVar[Space] = {
         "units": {"low": 16, "high": 128, "log": True},
         "layers": {"low": 1, "high": 3},
@@ -81,16 +81,10 @@ class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        X, y = validate_data(self, X, y)
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise InputError(f"model=dbn needs two classes to train on, but got one class: '{self.classes_[0]}'.")
+        X, labels, weights = check_training(self, X, y, sample_weight)
         self._check_settings()
         inputs = _squash(X)
-        layers = self._train(
-            lambda rows: inputs[rows], X.shape[1], labels, _check_sample_weight(sample_weight, X)[None]
-        )
+        layers = self._train(lambda rows: inputs[rows], X.shape[1], labels, weights[None])
         self.coefs_ = [layer.weights[0] for layer in layers]
         self.intercepts_ = [layer.bias[0] for layer in layers]
         return self
@@ -104,8 +98,7 @@ class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):
         return softmax(self._logits(X), axis=1)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        best = self._logits(X).argmax(axis=1)
-        return self.classes_[best]
+        return class_of(self.decision_function(X), self)
 
     def fit_many(self, X: np.ndarray) -> "_Folds":
         """Train many folds' networks as stacks; see ``vfml.models.batch``."""
@@ -168,7 +161,7 @@ class DeepBeliefNetwork(ClassifierMixin, BaseEstimator):
 
 @dataclass(frozen=True, eq=False)
 class _Folds:
-    network: DeepBeliefNetwork
+    network: DBN
     X: np.ndarray
     threads = False
 
@@ -185,7 +178,7 @@ class _Folds:
                     self._decide_stack(network, batch, fits, out)
         return decisions
 
-    def _decide_stack(self, network: DeepBeliefNetwork, batch: Batch, fits: np.ndarray, out: np.ndarray) -> None:
+    def _decide_stack(self, network: DBN, batch: Batch, fits: np.ndarray, out: np.ndarray) -> None:
         mean, scale = batch.scaling.mean[batch.fold[fits], None], batch.scaling.scale[batch.fold[fits], None]
 
         def inputs(rows: np.ndarray) -> np.ndarray:
