@@ -1,0 +1,220 @@
+"""Videos, image sequences and single images, read one frame at a time."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from natsort import natsorted
+from numpy.typing import NDArray
+
+from vfml.errors import InputError
+
+Image = NDArray[np.uint8]
+
+VIDEO_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".mpg", ".wmv", ".webm", ".gif")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm")
+MASK_ENDING = "_seg"
+SIDECAR_KEYS = ("fps", "Sampling rate (Hz)")
+LEAST_FPS = 500.0
+LEAST_SIDE_PX, MOST_SIDE_PX = 16, 4096
+
+
+def images_in(folder: Path, *, masks: bool = False) -> list[Path]:
+    """A folder's images in counting order (2 before 10), without the masks that lie beside them."""
+    found = [
+        path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
+    ]
+    marked = [path for path in found if path.stem.endswith(MASK_ENDING)]
+    return natsorted(marked if masks and marked else set(found) - set(marked))
+
+
+def unique_stems(paths: Sequence[Path]) -> list[str]:
+    """Relative paths without their suffixes, as names for outputs. Names that would collide get a number."""
+    stems = [path.with_suffix("").as_posix() for path in paths]
+    counts = Counter(stem.casefold() for stem in stems)
+    return [stem if counts[stem.casefold()] == 1 else f"{stem}~{index}" for index, stem in enumerate(stems, 1)]
+
+
+def _decode_image(path: Path) -> NDArray[Any]:
+    import cv2
+
+    try:
+        # OpenCV's own file access fails on Windows for names outside ASCII.
+        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}). Correct the path.") from None
+    except cv2.error:
+        image = None
+    if image is None:
+        raise InputError(f"{path} is empty, cut short or not an image. Export it again, or leave it out.")
+    _check_size(path, image.shape)
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB) if image.ndim == 3 else image)
+
+
+def _check_size(path: Path, shape: tuple[int, ...]) -> None:
+    if not LEAST_SIDE_PX <= min(shape[:2]) <= max(shape[:2]) <= MOST_SIDE_PX:
+        raise InputError(
+            f"{path} is {size_text(shape)}. Each side must be {LEAST_SIDE_PX} to {MOST_SIDE_PX} pixels: resize it."
+        )
+
+
+def size_text(shape: tuple[int, ...]) -> str:
+    return f"{shape[1]} x {shape[0]} pixels"
+
+
+def _gain(image: NDArray[Any]) -> float:
+    """Cameras store 10 or 12 bits in 16, so scale by the bits in use."""
+    return 1.0 if image.dtype == np.uint8 else 256 / 2 ** np.ceil(np.log2(float(image.max()) + 1e-9))
+
+
+def _as_bytes(image: NDArray[Any], gain: float, grey: bool) -> Image:
+    import cv2
+
+    image = image if image.dtype == np.uint8 else cv2.convertScaleAbs(image, alpha=gain)
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if grey and image.ndim == 3 else image)
+
+
+def read_image(path: Path, *, grey: bool = False) -> Image:
+    """An image as 8-bit RGB or grey."""
+    image = _decode_image(path)
+    return _as_bytes(image, _gain(image), grey)
+
+
+def read_mask(path: Path) -> Image:
+    """A mask as 0 and 255, whether it was drawn with 1, 255 or a colour."""
+    image = _decode_image(path)
+    image = image.max(axis=2) if image.ndim == 3 else image
+    return np.asarray((image > image.max() / 2) * np.uint8(255))
+
+
+def write_image(path: Path, image: Image) -> None:
+    """Write a grey or RGB image in the format that the suffix names."""
+    import cv2
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, image[..., ::-1] if image.ndim == 3 else image)[1].tobytes())
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video file, or a folder of numbered images. Build it with `Video.open`.
+
+    It has no frame rate: a container's is for playback. See `capture_rate`.
+    """
+
+    path: Path
+    shape: tuple[int, int]
+    colour: bool
+    count: int | None
+    """The number of frames, if the file declares it."""
+
+    @classmethod
+    def open(cls, path: Path | str) -> Video:
+        """Look at the header and the first frame."""
+        path = Path(path)
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Correct the path.")
+        if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
+            raise InputError(f"{path} is one image. For an image sequence, name the folder that holds its frames.")
+        if path.is_dir():
+            if not (images := images_in(path)):
+                raise InputError(f"{path} holds no videos and no images. Name a video, or a folder of its frames.")
+            first, count = read_image(images[0]), len(images)
+        else:
+            first, count = next(_decode_video(path, grey=False))
+        # Grey cameras are often stored as colour, with a trace of it left by the codec.
+        colour = first.ndim == 3 and float(np.ptp(first[::4, ::4], axis=2).mean()) > 3
+        return cls(path, (first.shape[0], first.shape[1]), colour, count or None)
+
+    def frames(self, *, grey: bool = False) -> Iterator[Image]:
+        """Each frame in turn: (height, width), or RGB for a colour video unless `grey`."""
+        grey = grey or not self.colour
+        if self.path.is_file():
+            yield from (frame for frame, _ in _decode_video(self.path, grey))
+            return
+        gain = None
+        for path in images_in(self.path):
+            image = _decode_image(path)
+            gain = gain or _gain(image)
+            if image.shape[:2] != self.shape:
+                raise InputError(
+                    f"{path} is {size_text(image.shape)}, but the sequence starts with {size_text(self.shape)}. "
+                    "Keep one recording's frames, and nothing else, in the folder."
+                )
+            yield _as_bytes(image if grey or image.ndim == 3 else np.dstack([image] * 3), gain, grey)
+
+
+def _decode_video(path: Path, grey: bool) -> Iterator[tuple[Image, int]]:
+    """Each frame, with the number of frames that the header declares (0 if it does not)."""
+    import av
+    from av.video.reformatter import VideoReformatter
+
+    remedy = "Copy or export it again, or leave it out."
+    done = 0
+    try:
+        # As an open file, so that a playlist in disguise cannot send FFmpeg to other files or the network.
+        with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+            if not container.streams.video:
+                raise InputError(f"{path} holds no video. For sound, choose a feature set such as features=voice.")
+            stream = container.streams.video[0]
+            stream.codec_context.thread_count = 1
+            stream.codec_context.options = {"err_detect": "explode"}  # else damage is painted over in silence
+            convert, size, packets = VideoReformatter(), None, 0
+            for packet in container.demux(stream):
+                packets += packet.size > 0
+                for frame in packet.decode():
+                    if size is None:
+                        _check_size(path, size := (frame.height, frame.width))
+                    if packet.is_corrupt or frame.is_corrupt or (frame.height, frame.width) != size:
+                        raise InputError(f"{path} is corrupt at frame {done}. {remedy}")
+                    picture = convert.reformat(frame, format="gray" if grey else "rgb24", threads=1)
+                    yield np.ascontiguousarray(picture.to_ndarray(), dtype=np.uint8), stream.frames
+                    done += 1
+            if not done:
+                raise InputError(f"{path} holds no frames. {remedy}")
+            if packets < stream.frames:
+                raise InputError(f"{path} is cut short: it holds {done} of its {stream.frames} frames. {remedy}")
+    except (av.FFmpegError, OSError) as error:
+        where = f"is corrupt at frame {done}" if done else "is empty, corrupt or not a video"
+        raise InputError(f"{path} {where} ({error.strerror}). {remedy}") from None
+
+
+def read_sidecar(path: Path) -> dict[str, Any]:
+    """A JSON file that describes a video or a frame."""
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a JSON object ({error}). Correct it or remove it.") from None
+
+
+def sidecars(path: Path) -> list[Path]:
+    """The files `NAME.json` and `NAME.meta` that lie beside a video."""
+    stem = path.absolute().name if path.is_dir() else path.stem
+    return [file for suffix in (".json", ".meta") if (file := path.absolute().with_name(stem + suffix)).is_file()]
+
+
+def capture_rate(path: Path, listed: float | None = None, *, default: float | None = None) -> float:
+    """Frames per second at capture: as `listed` in a manifest, or else from a sidecar, or else the user's `default`."""
+    origin, value = "the capture rate", listed
+    for sidecar in sidecars(path) if listed is None else ():
+        described = read_sidecar(sidecar)
+        for key in sorted(described.keys() & SIDECAR_KEYS):
+            origin, value = f"the capture rate in {sidecar.name}", described[key]
+    value = default if value is None else value
+    if value is None:
+        raise InputError(
+            f"{path}: the capture rate is unknown; a video file stores only its playback rate. Give features.fps=4000 "
+            f'(for example), an fps column in the manifest, or {{"fps": 4000}} in {path.stem}.json beside the video.'
+        )
+    if not isinstance(value, int | float) or not LEAST_FPS <= value <= 1e6:
+        raise InputError(
+            f"{path}: {origin} is {value!r}. Following single cycles takes {LEAST_FPS:g} frames/s or more. "
+            "Give the rate of the high-speed camera as a number, not the playback rate; stroboscopy cannot be used."
+        )
+    return float(value)

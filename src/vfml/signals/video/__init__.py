@@ -1,0 +1,1 @@
+"""Laryngeal high-speed video: from frames to fold edges, area waveform and measures."""
