@@ -1,0 +1,1 @@
+"""The glottis segmenter: network, training, scores, study and use on new frames."""

@@ -1,0 +1,146 @@
+"""The report of a segmenter's study."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from vfml.datasets.cohort import Cohort
+from vfml.datasets.video import read_image, read_mask
+from vfml.evaluation.intervals import Estimate
+from vfml.reporting.page import Plot, Section, Table, write_report
+from vfml.reporting.style import GREY, new_figure, styled
+from vfml.reporting.video import draw_overlay
+from vfml.segmentation.frames import Frame
+from vfml.segmentation.scores import BOUNDARY_TOLERANCE_PX
+
+if TYPE_CHECKING:
+    from vfml.segmentation.segmenter import Segmenter
+
+SCORES = {"iou": "IoU", "dice": "Dice", "boundary_f1": "Boundary F1"}
+_OTHER_SCORES = {"iou_by_subject": "IoU, each subject counting once", "iou_open_frames": "IoU, open glottis only"}
+_OVERLAYS_PER_ROW = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a study found. `scores` has one row for each of `tested`, in order."""
+
+    cohort: Cohort
+    training: list[Frame]
+    tested: list[Frame]
+    scores: pd.DataFrame
+    estimates: dict[str, Estimate]
+    losses: list[float]
+    excluded: dict[str, str]
+
+
+def findings(outcome: Outcome) -> list[str]:
+    """The result in plain words, for the terminal and the top of the page."""
+    scores, estimates = outcome.scores, outcome.estimates
+    subjects, closed = scores["subject"].nunique(), int((scores["reference_area_px"] == 0).sum())
+    iou = str(estimates["iou"]) if subjects > 1 else f"{estimates['iou'].value:.2f} (no interval from one subject)"
+    lines = [
+        f"Mean IoU {iou} on {len(scores)} frames of {subjects} unseen subject(s); "
+        f"Dice {estimates['dice'].value:.2f}, boundary F1 {estimates['boundary_f1'].value:.2f}.",
+        f"{closed} of these frames have an empty mask: they score 1 if the network finds nothing, and else 0.",
+    ]
+    if drawn := sum(frame.model_labelled for frame in outcome.tested):
+        lines.append(
+            f"{drawn} reference masks are model-labelled, by the classical path. On those, the scores measure "
+            "agreement with that path, not accuracy."
+        )
+    return lines
+
+
+def write_page(path: Path, outcome: Outcome, segmenter: Segmenter) -> None:
+    names = SCORES | _OTHER_SCORES
+    overall = pd.DataFrame([{"score": names[key], **value._asdict()} for key, value in outcome.estimates.items()])
+    by_subject = outcome.scores.groupby("subject", sort=False).agg(
+        frames=("iou", "size"),
+        empty=("reference_area_px", lambda areas: int((areas == 0).sum())),
+        **{label: (name, "mean") for name, label in SCORES.items()},
+    )
+    caption = "Means over held-out frames, with 95% intervals from resampling subjects."
+    subjects = Table(by_subject.sort_values("IoU").reset_index(), "Held-out subjects, worst first.", "subjects", 40)
+    with styled():
+        sections = [
+            Section("Scores", [Table(overall, caption, "scores"), *_agreement(outcome.scores)]),
+            Section("Best, median and worst frames", [_overlays(outcome, segmenter)]),
+            Section("Subjects", [subjects]),
+            Section("Methods", [_methods(outcome, segmenter), _losses(outcome.losses)]),
+        ]
+        if outcome.excluded:
+            left_out = pd.DataFrame(outcome.excluded.items(), columns=["recording", "reason"])
+            sections.insert(3, Section("Excluded videos", [Table(left_out, name="excluded")]))
+        title = f"Glottis segmentation: {outcome.cohort.name}"
+        write_report(path, title, findings(outcome), sections, simulated=outcome.cohort.simulated)
+
+
+def _agreement(scores: pd.DataFrame) -> list[Plot]:
+    plots = []
+    for column, label, caption in (
+        ("iou", "IoU", "Each frame's IoU against the size of its glottis. One pixel costs a narrow slit the most."),
+        ("area_px", "Area found (px)", "Glottal area, found against reference. The line marks agreement."),
+    ):
+        figure, axes = new_figure()
+        axes.scatter(scores["reference_area_px"], scores[column], s=9, alpha=0.5, linewidths=0, rasterized=True)
+        top = 1.5 * max(scores["reference_area_px"].max(), scores["area_px"].max(), 10)
+        axes.set_xscale("symlog", linthresh=10)
+        axes.set(xlabel="Reference area (px)", ylabel=label, xlim=(-1, top), ylim=(-0.03, 1.03))
+        axes.xaxis.set_major_formatter("{x:g}")
+        if column == "area_px":
+            axes.set_yscale("symlog", linthresh=10)
+            axes.plot([0, 10, top], [0, 10, top], color=GREY, linewidth=0.7)
+            axes.set_ylim(-1, top)
+            axes.yaxis.set_major_formatter("{x:g}")
+        plots.append(Plot(figure, caption, f"{column}_by_size"))
+    return plots
+
+
+def _overlays(outcome: Outcome, segmenter: Segmenter) -> Plot:
+    scores = outcome.scores
+    visible = scores[scores[["area_px", "reference_area_px"]].max(axis=1) > 0]
+    visible = visible if len(visible) else scores
+    figure, grid = new_figure(9.0, 6.4, 3, _OVERLAYS_PER_ROW)
+    for axes in grid.flat:
+        axes.set_axis_off()
+    for row, name, target in zip(grid, ("Best", "Median", "Worst"), (1, visible["iou"].median(), 0), strict=True):
+        nearest = visible.iloc[np.argsort(np.abs(visible["iou"].to_numpy() - target), kind="stable")]
+        # From a third of the frames, and from different subjects where that is possible.
+        nearest = nearest[: -(-len(nearest) // 3)]
+        chosen = nearest.index[np.argsort(nearest.groupby("subject").cumcount().to_numpy(), kind="stable")]
+        for axes, index in zip(row, chosen, strict=False):
+            frame = outcome.tested[index]
+            (mask,) = segmenter([read_image(frame.image, grey=True)])
+            draw_overlay(axes, read_image(frame.image), [mask, read_mask(frame.mask)])
+            axes.set_title(f"{name}: IoU {scores['iou'][index]:.2f}\n{frame.name[-26:]}", fontsize=8)
+    caption = (
+        "The network's outline is solid yellow, the reference dashed blue. Frames are cropped and brightened. "
+        "Frames in which both are empty are not shown."
+    )
+    return Plot(figure, caption, "overlays")
+
+
+def _losses(losses: list[float]) -> Plot:
+    figure, axes = new_figure(height_in=2.6)
+    smooth = pd.Series(losses).rolling(max(1, len(losses) // 50), min_periods=1).mean()
+    axes.plot(smooth.index + 1, smooth)
+    axes.set(xlabel="Step", ylabel="Training loss", ylim=0)
+    return Plot(figure, "The loss on augmented training crops, smoothed.", "training_loss")
+
+
+def _methods(outcome: Outcome, segmenter: Segmenter) -> str:
+    net = segmenter.net
+    return (
+        f"A U-Net with widths {', '.join(map(str, net.widths))} ({sum(w.numel() for w in net.parameters()):,} weights) "
+        f"was trained for {len(outcome.losses):,} steps on {len(outcome.training):,} grey frames of "
+        f"{len({frame.subject for frame in outcome.training}):,} subjects, with random changes of geometry, lighting "
+        "and noise. No held-out subject gave a training frame, and the held-out frames chose nothing: the weights are "
+        "those of the last step, and the threshold is 0.5. Frames were scored at their own size. Boundary F1 allows "
+        f"{BOUNDARY_TOLERANCE_PX:g} pixels."
+    )

@@ -1,0 +1,126 @@
+"""The U-Net's training loop: a fixed number of steps, repeatable and resumable."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from vfml.models.unet import UNet
+from vfml.progress import say, track
+from vfml.segmentation.augmentation import CropSampler
+from vfml.segmentation.frames import Frame
+from vfml.segmentation.network import GlottisNet, best_device, has_bfloat16, single_threaded_workers
+from vfml.storage import atomic
+
+# Each step's batch is cut into this many parts, each computed on one thread and summed in order.
+# Torch's own threading would make the weights depend on the number of cores.
+SHARDS = 2
+# (crops, height, width) of one shard, in turn. Small crops teach the edge cheaply; large ones
+# teach the network to pass over the other dark places in a frame.
+CROPS = ((8, 128, 96), (8, 128, 96), (4, 256, 160))
+CHECKPOINT_STEPS = 100
+
+
+def segmentation_loss(pixels: Tensor, cells: Tensor, target: Tensor) -> Tensor:
+    """Cross-entropy plus each crop's soft IoU, which makes a small glottis count like a large."""
+    probability = pixels.sigmoid()
+    shared = (probability * target).sum((1, 2, 3))
+    union = (probability + target).sum((1, 2, 3)) - shared
+    return (
+        (1 - (shared + 4) / (union + 4)).mean()
+        + 5 * F.binary_cross_entropy_with_logits(pixels, target)
+        + F.binary_cross_entropy_with_logits(cells, (F.avg_pool2d(target, 8) * 32).clamp(max=1))
+    )
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum with each layer's update orthogonalised (Jordan et al. 2024).
+
+    `torch.optim.Muon` takes no convolution kernels, and needs bfloat16.
+    """
+
+    def __init__(self, kernels: Sequence[Tensor], weight_decay: float) -> None:
+        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: None = None) -> None:  # type: ignore[override]
+        (group,) = self.param_groups
+        for kernel in group["params"]:
+            momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
+            update = kernel.grad.lerp(momentum.lerp_(kernel.grad, 0.1), 0.9).flatten(1)
+            update /= update.norm() + 1e-12
+            for _ in range(4):  # Newton-Schulz steps push every singular value toward 1
+                gram = update @ update.T
+                polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+                update = torch.addmm(update, polynomial, update, beta=3.4445)
+            kernel.mul_(1 - group["lr"] * group["weight_decay"])
+            kernel.sub_(update.view(kernel.shape), alpha=group["lr"] * 0.2 * update.shape[1] ** 0.5)
+
+
+def train(
+    frames: Sequence[Frame], model: UNet, *, seed: int = 0, jobs: int = 1, checkpoint: Path | None = None
+) -> tuple[GlottisNet, list[float]]:
+    """Train a network; returns it with each step's loss.
+
+    If `checkpoint` exists, training continues from it and ends with the same weights as an
+    unbroken run: every crop is drawn from the seed and the number of its step.
+    """
+    device, steps = best_device(), model.steps_for(len(frames))
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(seed)
+        net = GlottisNet(model.widths)
+    net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    weights = list(net.parameters())
+    # The twins share the weights but keep their own batch-norm statistics, which threads write.
+    twins = torch.nn.ModuleList([net, *(copy.deepcopy(net, {id(w): w for w in weights}) for _ in range(SHARDS - 1))])
+    hidden = [w.ndim == 4 and min(w.shape[:2]) > 4 for w in weights]
+    optimisers = [
+        Muon([w for w, is_hidden in zip(weights, hidden, strict=True) if is_hidden], model.weight_decay),
+        torch.optim.Adam(
+            [w for w, is_hidden in zip(weights, hidden, strict=True) if not is_hidden],
+            betas=(0.9, 0.99),
+            foreach=True,
+        ),
+    ]
+    losses: list[float] = []
+    if checkpoint is not None and checkpoint.exists():
+        state = torch.load(checkpoint, map_location=device, weights_only=True)
+        twins.load_state_dict(state["twins"])
+        for optimiser, saved in zip(optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
+        losses = state["losses"]
+        say(f"Resuming from step {len(losses)} of {steps}")
+    sampler = CropSampler(frames)
+
+    def gradients(step: int, shard: int) -> tuple[float, tuple[Tensor, ...]]:
+        rng = np.random.default_rng([seed, step, shard])
+        crops = sampler.batch(*CROPS[(step + shard) % len(CROPS)], rng)
+        inputs, target = (torch.from_numpy(array).to(device) for array in crops)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            pixels, cells = twins[shard](inputs.to(memory_format=torch.channels_last))
+        loss = segmentation_loss(pixels.float(), cells.float(), target)
+        return loss.item(), torch.autograd.grad(loss, weights)
+
+    with single_threaded_workers(min(jobs, SHARDS)) as pool:
+        for step in track(range(len(losses), steps), "Training the U-Net", steps - len(losses)):
+            values, parts = zip(*pool.map(partial(gradients, step), range(SHARDS)), strict=True)
+            for weight, *shares in zip(weights, *parts, strict=True):
+                weight.grad = sum(shares[1:], shares[0])
+            torch.nn.utils.clip_grad_norm_(weights, 2.0, foreach=True)
+            schedule = min((step + 1) / 30, 1.0, (1 - step / steps) / 0.7)
+            for optimiser in optimisers:
+                optimiser.param_groups[0]["lr"] = model.learning_rate * schedule
+                optimiser.step()
+            losses.append(float(np.mean(values)))
+            if checkpoint is not None and (len(losses) % CHECKPOINT_STEPS == 0 or step + 1 == steps):
+                saved = [optimiser.state_dict() for optimiser in optimisers]
+                with atomic(checkpoint) as draft:
+                    torch.save({"twins": twins.state_dict(), "optimisers": saved, "losses": losses}, draft)
+    return net.cpu().eval(), losses
