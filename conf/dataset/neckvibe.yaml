@@ -1,0 +1,5 @@
+# The NeckVibe 2026 release: the folder that holds Features/ and Labels/.
+_target_: vfml.datasets.neckvibe.read_neckvibe
+default_features: ambulatory
+path: ???
+positive: PVH  # or NPVH, against all the others; null keeps every group

@@ -1,0 +1,7 @@
+# Simulated matched pairs, rendered as waveforms in memory. `vfml simulate` would write 5.9 GB of WAV files.
+_target_: vfml.datasets.sim_nodules.SimulatedNodules
+default_features: ambulatory
+pairs: 16
+days: 2
+minutes: 70
+effect: 1.0  # 0 removes the difference between the groups

@@ -1,0 +1,9 @@
+# Day-long neck-accelerometer recordings or frame tables, as five-minute windows. See docs/ambulatory.md.
+_target_: vfml.features.ambulatory.extractor.Ambulatory
+# For recordings whose manifest row does not say:
+spl_slope: null  # dB SPL at 15 cm = spl_slope x dBFS + spl_offset_db
+spl_offset_db: null
+sex: null  # f or m; the distance and dissipated doses need it
+window_s: 300
+least_voiced_frames: 30
+measures: null  # such as [spl_db,f0_hz]; by default all that every recording has

@@ -1,0 +1,188 @@
+"""Tables of 50 ms frames, which can stand in for waveforms: Parquet, delimited text, and NeckVibe's MAT files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from vfml.datasets.tables import header_key, read_table, to_numbers
+from vfml.errors import InputError
+from vfml.signals.ambulatory.airflow import AIRFLOW_MEASURES
+from vfml.signals.ambulatory.frames import MEASURES, PAUSED, STATES, UNVOICED, VOICED, Frames
+from vfml.signals.ambulatory.source import FRAME_S, FRAMES_PER_S
+
+FORMAT_VERSION = 1
+SUFFIXES = (".parquet", ".csv", ".tsv", ".mat")
+MAX_FRAMES = 14 * 24 * 3600 * FRAMES_PER_S
+ROW_GROUP = 2**18
+
+_MEASURES = (*MEASURES, *AIRFLOW_MEASURES, "closing_quotient", "harmonic_richness_db")
+_COLUMNS = ("time_s", "voiced", "recording_on", "spl_db", "level_dbfs", *_MEASURES)
+_NECKVIBE = {
+    "recordingon": "recording_on",
+    "fo": "f0_hz",
+    "level": "spl_db",
+    "cppall": "cpp_db",
+    "h1h2all": "h1_h2_db",
+    "spectraltiltall": "tilt_db_per_octave",
+    "lhratioall": "lh_ratio_db",
+    "ibif_acflow": "ac_flow_ml_per_s",
+    "ibif_mfdr": "mfdr_l_per_s2",
+    "ibif_oq": "open_quotient",
+    "ibif_sq": "speed_quotient_percent",
+    "ibif_cq": "closing_quotient",
+    "ibif_naq": "naq",
+    "ibif_h1h2": "flow_h1_h2_db",
+    "ibif_hrf": "harmonic_richness_db",
+}
+_Columns = Mapping[str, NDArray[np.generic]]
+
+
+def write_frames(frames: Frames, path: Path) -> None:
+    """Write one row for every frame, a few hours at a time so that memory does not grow with the recording."""
+
+    def part(first: int) -> pa.Table:
+        state = frames.state[first : first + ROW_GROUP]
+        named = pa.DictionaryArray.from_arrays(state.view(np.int8), STATES)
+        return _table({**frames.columns(first, first + ROW_GROUP), "recording_on": state != PAUSED, "state": named})
+
+    table = part(0)
+    with pq.ParquetWriter(path, table.schema, use_dictionary=["state"], write_statistics=False) as writer:
+        writer.write_table(table)
+        for first in range(ROW_GROUP, len(frames), ROW_GROUP):
+            writer.write_table(part(first))
+
+
+def write_columns(columns: _Columns, path: Path) -> None:
+    pq.write_table(_table(columns), path, use_dictionary=False)
+
+
+def _table(columns: _Columns) -> pa.Table:
+    return pa.table(dict(columns), metadata={"format_version": str(FORMAT_VERSION)})
+
+
+def table_columns(path: Path) -> set[str]:
+    """The known columns that a frame table has, after refusing one that lacks the needed ones."""
+    return set(_read(path, header_only=True))
+
+
+def read_frames(path: Path) -> Frames:
+    """Read a table with ``f0_hz``, ``spl_db`` or ``level_dbfs``, and any other columns that ``extract`` writes.
+
+    Without ``voiced``, a frame is voiced where f0 is above 0. Without ``time_s``, rows follow each other. Times that have
+    no row are paused if the table lists any unvoiced frames, and silent if it lists voiced frames only.
+    """
+    columns = _read(path, header_only=False)
+    if len({len(values) for values in columns.values()}) > 1:
+        sizes = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
+        raise InputError(f"{path}: every measure needs one value for each frame, but {sizes}. Export the file again.")
+    level_db = columns["spl_db" if "spl_db" in columns else "level_dbfs"].astype(np.float32)
+    if not len(level_db):
+        raise InputError(f"{path}: the table has no frames. Export it again, or remove it from the cohort.")
+    on = np.greater(columns["recording_on"], 0) if "recording_on" in columns else np.ones(len(level_db), bool)
+    voiced = on & np.greater(columns["f0_hz"], 0) & np.greater(columns.get("voiced", 1), 0) & np.isfinite(level_db)
+    rows = np.flatnonzero(voiced)
+    state = np.where(on, np.uint8(UNVOICED), np.uint8(PAUSED))
+    state[rows] = VOICED
+    measures = {name: columns[name][rows].astype(np.float32) for name in _MEASURES if name in columns}
+    for values in measures.values():
+        values[np.isinf(values)] = np.nan
+    if "time_s" in columns and (at := _positions(path, columns["time_s"], voiced.all()))[-1] >= len(at):
+        every_level = np.full(at[-1] + 1, np.nan, np.float32)
+        every_state = np.full(at[-1] + 1, UNVOICED if voiced.all() else PAUSED, np.uint8)
+        every_level[at], every_state[at] = level_db, state
+        level_db, state, rows = every_level, every_state, at[rows]
+    return Frames(level_db, state, "spl_db" in columns, rows, measures)
+
+
+def _positions(path: Path, time_s: NDArray[np.generic], only_voiced: bool) -> NDArray[np.int64]:
+    """Each row's frame. Times may count from the start of the recording or from any other origin."""
+    times = np.asarray(time_s, float)
+    frames = (times - times[0]) * FRAMES_PER_S
+    at = np.rint(frames)
+    steps = np.diff(at, prepend=-1)
+    wrong = ~((np.abs(frames - at) < 0.25) & (steps > 0) & (at < MAX_FRAMES))
+    if wrong.any() or (len(at) > 1 and steps[1:].min() > 1):
+        row = int(wrong.argmax()) or 1
+        raise InputError(
+            f"{path}, frame {row + 1}: time_s goes from {times[row - 1]:g} to {times[min(row, len(at) - 1)]:g}. Frames must "
+            f"be in order, {FRAME_S:g} s apart but for gaps, and within 14 days. Correct the times, or give the waveform."
+        )
+    # Silence before the first voiced frame was monitored too.
+    lead = int(times[0] * FRAMES_PER_S + 1e-6) if only_voiced and 0 < times[0] < 86_400 else 0
+    return np.asarray(at.astype(np.int64) + lead)
+
+
+def _read(path: Path, *, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file. Correct the path, or remove it from the cohort.")
+    reader = {".parquet": _read_parquet, ".mat": _read_mat}.get(path.suffix.lower(), _read_text)
+    try:
+        columns = reader(path, header_only)
+    except (InputError, MemoryError):
+        raise
+    except NotImplementedError:
+        raise InputError(f"{path} is a MATLAB 7.3 file. In MATLAB, load it and save it again with -v7.") from None
+    except Exception as error:  # each parser has exceptions of its own
+        raise InputError(
+            f"{path}: the file is empty, truncated or not a frame table ({error}). Export it again."
+        ) from None
+    if "f0_hz" not in columns or not {"spl_db", "level_dbfs"} & columns.keys():
+        raise InputError(
+            f"{path}: a frame table needs the column f0_hz, and spl_db or level_dbfs. Of the known columns it has "
+            f"{', '.join(columns) or 'none'}. Rename its columns as in the frames.parquet that `vfml extract` writes."
+        )
+    return columns
+
+
+def _known(names: list[str]) -> dict[str, str]:
+    """Our name for each column that has one. A bare ``level`` is SPL only in NeckVibe's own layout."""
+    aliases = _NECKVIBE if "fo" in names else {}
+    ours = {name: aliases.get(header_key(name), header_key(name)) for name in names}
+    return {name: known for name, known in ours.items() if known in _COLUMNS}
+
+
+def _read_parquet(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    with pq.ParquetFile(path) as file:
+        if (version := int((file.schema_arrow.metadata or {}).get(b"format_version", 0))) > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {version}; this vfml reads up to {FORMAT_VERSION}. Upgrade vfml."
+            )
+        if file.metadata.num_rows > MAX_FRAMES:
+            raise InputError(
+                f"{path} has {file.metadata.num_rows:,} frames, and the limit is 14 days. Split it by day."
+            )
+        columns = {}
+        for name, known in _known(file.schema_arrow.names).items():
+            kind = pa.float64() if known == "time_s" else pa.float32()
+            columns[known] = (
+                np.empty(0) if header_only else file.read([name], use_threads=False)[0].cast(kind).to_numpy()
+            )
+        return columns
+
+
+def _read_mat(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    from scipy.io import loadmat, whosmat
+
+    names = _known([name for name, shape, _ in whosmat(path) if np.prod(shape)])
+    if header_only:
+        return {known: np.empty(0) for known in names.values()}
+    stored = loadmat(path, variable_names=list(names))
+    return {known: np.ravel(stored[name]).astype(float, copy=False) for name, known in names.items()}
+
+
+def _read_text(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    table, columns, faults = read_table(path, expect=["f0_hz", "fo"]), {}, []
+    for name, known in _known(list(table)).items():
+        cells = table[name].head(0 if header_only else len(table))
+        if known in ("voiced", "recording_on"):
+            cells = cells.str.casefold().replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
+        numbers, wrong = to_numbers(cells, path)
+        columns[known] = numbers.to_numpy()
+        faults += wrong[:5]
+    if faults:
+        raise InputError(*faults)
+    return columns

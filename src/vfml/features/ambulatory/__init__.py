@@ -1,0 +1,1 @@
+"""The `ambulatory` feature set: five-minute windows of day-long neck-accelerometer recordings."""

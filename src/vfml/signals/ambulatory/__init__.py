@@ -1,0 +1,1 @@
+"""Neck-accelerometer signals: frame measures, doses, windows, voice use and glottal airflow."""

@@ -1,0 +1,132 @@
+"""Fitting Q1 to Q5: the flow from the neck is made to match oral airflow with its first formant taken out."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vfml.signals.ambulatory.airflow import FlowFilter, Neck, band, filter_grid
+from vfml.signals.ambulatory.airway import Q_LIMITS, Airway, Spectrum
+from vfml.signals.ambulatory.calibration import PoorCalibration
+from vfml.signals.ambulatory.frames import Frames, measure_frames, runs
+from vfml.signals.ambulatory.source import FRAME_S, Signal, frame_starts, full_scale
+
+F1_HZ = np.arange(250.0, 1101.0, 2.0)
+F1_BANDWIDTH_HZ = 70.0
+# Sound takes about half a millisecond from the glottis to the mask; amplifiers add their own delays.
+DELAYS_S = np.arange(-1.0, 2.001, 0.05) / 1000
+VOWEL_S = (0.3, 1.5)
+MOST_ERROR = 0.3
+
+
+@dataclass(frozen=True)
+class NeckFit:
+    neck: Neck
+    f1_hz: float
+    delay_s: float
+    error: float
+    """RMS difference between the two flows, over the RMS of the reference."""
+    vowel_s: tuple[float, float]
+    """The stretch that was fitted."""
+
+
+def cancel_formant(hz: NDArray[np.float64], f1_hz: float | NDArray[np.float64]) -> Spectrum:
+    """The pair of zeros that takes one formant out of oral airflow, with a gain of 1 at 0 Hz."""
+    zero, s = 2j * np.pi * f1_hz - np.pi * F1_BANDWIDTH_HZ, 2j * np.pi * hz
+    return np.asarray((s - zero) * (s - np.conj(zero)) / np.abs(zero) ** 2)
+
+
+def oral_filter(fit: NeckFit, rate_hz: int, flow_full_scale_ml_per_s: float, f1_hz: float | None = None) -> FlowFilter:
+    """From oral airflow to the reference glottal flow, in step with the flow from the neck."""
+    hz = filter_grid(rate_hz)
+    response = cancel_formant(hz, f1_hz or fit.f1_hz) * np.exp(2j * np.pi * hz * fit.delay_s)
+    return FlowFilter.of(response * flow_full_scale_ml_per_s, rate_hz)
+
+
+def first_formant_hz(oral: Signal, first_frame: int, stop_frame: int) -> float:
+    """The formant whose removal leaves the least ripple: the flow with the least total variation in its slope."""
+    starts = frame_starts(first_frame, stop_frame + 1, oral.rate_hz)
+    samples = oral.read(int(starts[0]), int(starts[-1])).astype(float)
+    hz = np.fft.rfftfreq(len(samples), 1 / oral.rate_hz)
+    hz = hz[hz < 2000]
+    flow = np.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))[: len(hz)] * band(hz)
+    # The zero pair is a quadratic in s, so each candidate is a sum of the same three derivatives.
+    s = 2j * np.pi * hz
+    slope, bend, jerk = np.fft.irfft([flow * s, flow * s**2, flow * s**3])
+    sizes = (2 * np.pi * F1_HZ) ** 2 + (np.pi * F1_BANDWIDTH_HZ) ** 2
+    ripple = [np.abs(slope + (2 * np.pi * F1_BANDWIDTH_HZ * bend + jerk) / size).sum() for size in sizes]
+    return float(F1_HZ[np.argmin(ripple)])
+
+
+def fit_neck(
+    acceleration: Signal, oral: Signal, *, acc_full_scale_cm_per_s2: float, flow_full_scale_ml_per_s: float
+) -> NeckFit:
+    """Fit one person's Q values on the steadiest vowel in two synchronous signals. Raises `PoorCalibration`.
+
+    The inverse filter is linear in Q1 to Q3, so those are solved for exactly at each point of a grid over Q4, Q5 and
+    the delay between the channels. The best points are then refined together. The sensor's polarity is found too.
+    """
+    from scipy.optimize import least_squares
+
+    first, stop = _steadiest(measure_frames(acceleration))
+    start, end = (int(edge) * acceleration.rate_hz // round(1 / FRAME_S) for edge in (first, stop))
+    hz = np.fft.rfftfreq(end - start, 1 / acceleration.rate_hz)
+    inside = band(hz) > 1e-3
+    spectra = []
+    for signal, scale in ((acceleration, acc_full_scale_cm_per_s2), (oral, flow_full_scale_ml_per_s)):
+        samples = signal.read(start, end)
+        tapered = (samples - samples.mean(dtype=float)) * np.hanning(len(samples)) * scale / full_scale(samples)
+        spectra.append((np.fft.rfft(tapered) * band(hz))[inside])
+    hz, f1_hz = hz[inside], first_formant_hz(oral, first, stop)
+    # Fitting the flow's slope would weigh MFDR alone, and fitting the flow AC flow alone; this lies between.
+    weight = np.sqrt(hz)
+    measured, reference = spectra[0] * weight, spectra[1] * cancel_formant(hz, f1_hz) * weight
+    if not (size := np.linalg.norm(reference)):
+        raise PoorCalibration("the airflow channel is silent during the vowel")
+    airway, (low, high) = Airway(hz), np.array(Q_LIMITS).T
+
+    shifted = reference * np.exp(2j * np.pi * hz * DELAYS_S[:, None])
+    targets = np.concatenate([shifted, -shifted])
+    starts = []
+    for q4, q5 in product(np.linspace(low[3], high[3], 7), repeat=2):
+        terms = airway.inverse_terms(q4, q5) * measured
+        design, wanted = terms[1:].view(float), (targets - terms[0]).view(float)
+        skin = np.clip(np.linalg.lstsq(design.T, wanted.T)[0].T, low[:3], high[:3])
+        errors = np.linalg.norm(skin @ design - wanted, axis=1)
+        best = int(errors.argmin())
+        starts.append(
+            (errors[best], best < len(DELAYS_S), [*skin[best], q4, q5, 1000 * DELAYS_S[best % len(DELAYS_S)]])
+        )
+
+    def misfit(x: NDArray[np.float64], sign: int) -> NDArray[np.float64]:
+        flow = sign * airway.inverse(tuple(x[:5])) * measured
+        return np.asarray((flow - reference * np.exp(2j * np.pi * hz * x[5] / 1000)).view(float) / size)
+
+    fits = []
+    for _, upright, x in sorted(starts)[:5]:
+        sign = 1 if upright else -1
+        found = least_squares(misfit, x, bounds=([*low, -1.5], [*high, 2.5]), args=(sign,))
+        fits.append((found.cost, sign, found.x.tolist()))
+    _, sign, x = min(fits)
+    error = np.linalg.norm(misfit(np.array(x), sign).view(complex) * size / weight) / np.linalg.norm(reference / weight)
+    if error > MOST_ERROR:
+        raise PoorCalibration(f"the two flows differ by {error:.0%} after the fit, and the limit is {MOST_ERROR:.0%}")
+    neck = Neck(tuple(x[:5]), sign * acc_full_scale_cm_per_s2)
+    return NeckFit(neck, f1_hz, x[5] / 1000, float(error), (first * FRAME_S, stop * FRAME_S))
+
+
+def _steadiest(frames: Frames) -> tuple[int, int]:
+    """The stretch of periodic frames whose pitch and level vary least; a longer one is preferred."""
+    f0_hz = np.asarray(frames.columns()["f0_hz"], float)
+    least, most = (round(seconds / FRAME_S) for seconds in VOWEL_S)
+    choices = []
+    for start, stop in zip(*runs(np.isfinite(f0_hz)), strict=True):
+        if (length := min(stop - start - 2, most)) >= least:
+            for first in range(start + 1, stop - length):
+                part = slice(first, first + length)
+                unsteady = np.log(f0_hz[part]).std() + frames.level_db[part].std() / 20 + 0.01
+                choices.append((unsteady / length, first, first + int(length)))
+    if not choices:
+        raise PoorCalibration(f"it holds no vowel of {VOWEL_S[0] + 2 * FRAME_S:g} s or more")
+    return min(choices)[1:]

@@ -1,0 +1,61 @@
+"""Vocal doses (Titze, Švec and Popolo 2003)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vfml.signals.ambulatory.source import FRAME_S
+
+DOSES = ("phonation_time_s", "cycle_dose", "distance_dose_m", "dissipated_dose_j_per_m3", "radiated_dose_j")
+# The formulas take SPL at 50 cm, and the paper's monitor is calibrated at 15 cm.
+TO_50_CM_DB = 20 * float(np.log10(15 / 50))
+
+
+@dataclass(frozen=True)
+class Folds:
+    f0_hz: float
+    length_m: float
+    thickness_m: float
+    thinning: float
+    viscosity_pa: float
+
+
+FOLDS = {"f": Folds(190, 0.010, 0.01063, 1.69, 1.4), "m": Folds(120, 0.016, 0.0158, 2.15, 5.4)}
+
+
+def frame_doses(
+    f0_hz: NDArray[np.floating], spl_db: NDArray[np.floating] | None = None, sex: str | None = None
+) -> dict[str, NDArray[np.float64]]:
+    """What each voiced 50 ms frame adds to each dose that can be known; sum them over any period.
+
+    The radiated dose needs SPL at 15 cm. The distance and dissipated doses also need ``sex``, "f" or "m".
+
+    >>> doses = frame_doses(np.full(20, 200.0), np.full(20, 80.0), "f")
+    >>> round(doses["cycle_dose"].sum()), round(float(doses["distance_dose_m"].sum()), 2)
+    (200, 0.6)
+    """
+    f0 = np.asarray(f0_hz, float)
+    doses = {"phonation_time_s": np.full(f0.shape, FRAME_S), "cycle_dose": f0 * FRAME_S}
+    if spl_db is None:
+        return doses
+    spl50_db = np.asarray(spl_db, float) + TO_50_CM_DB
+    if folds := FOLDS.get(sex or ""):
+        pitch = f0 / folds.f0_hz
+        threshold_kpa = 0.14 + 0.06 * pitch**2
+        excess_kpa = 10 ** ((spl50_db - 78.5) / 27.3)
+        amplitude_m = 0.05 * folds.length_m * np.sqrt(excess_kpa / threshold_kpa)
+        strain = amplitude_m * (1 + folds.thinning * np.sqrt(pitch)) / folds.thickness_m
+        doses["distance_dose_m"] = 4 * amplitude_m * f0 * FRAME_S
+        doses["dissipated_dose_j_per_m3"] = 0.5 * folds.viscosity_pa * strain**2 * (2 * np.pi) ** 2 * f0 * FRAME_S
+    doses["radiated_dose_j"] = 4 * np.pi * 0.5**2 * 10 ** ((spl50_db - 120) / 10) * FRAME_S
+    return doses
+
+
+def as_rate(
+    dose: str, total: NDArray[np.float64] | float, monitored_s: NDArray[np.float64] | float
+) -> tuple[str, NDArray[np.float64]]:
+    """The name and value of a dose relative to monitored time, by which short and long periods compare."""
+    if dose == "phonation_time_s":
+        return "phonation_percent", np.divide(100 * total, monitored_s)
+    return f"{dose}_per_h", np.divide(3600 * total, monitored_s)

@@ -1,0 +1,202 @@
+"""The time-domain half of the frame measures: level, autocorrelation and f0.
+
+Nine frames in ten of a day hold no voice, so the work is staged from cheap to dear and a frame
+leaves at the first stage it fails. Every frame is measured from its own samples alone, which is
+why results cannot depend on how a recording is cut into blocks.
+"""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+
+# Vectorised sums need reassociation. Full fastmath would also assume that no sample is NaN.
+kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+PASSED, TOO_QUIET, APERIODIC = 0, 1, 2
+COARSE_STEP = 3
+# The coarse autocorrelation misses a true peak by a little, so it rejects well below the limit.
+COARSE_SHARE = 0.6
+# Power of the first difference over power: 2 for white noise, at most 1.2 for any voiced frame.
+HISS_ROUGHNESS = 1.6
+SUBHARMONIC_FLOOR = 0.25
+# A strong second harmonic can lift the peak at half the period above the true one, which overlap lowers more.
+# The longer lag wins when the signal repeats this much better there.
+OCTAVE_MARGIN = 0.08
+
+
+@kernel
+def _centre(samples: NDArray[np.number], out: Floats) -> tuple[float, float]:
+    """Write ``samples`` less their mean to ``out``; return their energy and their roughness."""
+    n = samples.size
+    first = np.float32(samples[0])  # taken off first, so that a constant frame is exactly zero
+    total = np.float32(0)
+    for i in range(n):
+        out[i] = np.float32(samples[i]) - first
+        total += out[i]
+    mean = total / np.float32(n)
+    energy = np.float32(0)
+    for i in range(n):
+        out[i] -= mean
+        energy += out[i] * out[i]
+    lag_one = np.float32(0)
+    for i in range(n - 1):
+        lag_one += out[i] * out[i + 1]
+    return float(energy), float(2 - 2 * lag_one / energy)
+
+
+@kernel
+def _resample(native: Floats, offsets: NDArray[np.int64], taps: Floats, out: Floats) -> None:
+    for i in range(taps.shape[0]):
+        near = native[offsets[i] :]
+        total = np.float32(0)
+        for j in range(taps.shape[1]):
+            total += taps[i, j] * near[j]
+        out[i] = total
+
+
+@kernel
+def correlate(taps: Floats, n_taps: int, x: Floats, out: Floats) -> None:
+    """``out[k]`` = the sum of ``taps[i] * x[i + k]``. At these sizes this beats two FFTs.
+
+    Both inputs must run on to the next multiple of 8 taps, ``taps`` with zeros.
+    """
+    for k in range(out.size):
+        out[k] = 0
+    for i in range(0, n_taps, 8):
+        t, y = taps[i:], x[i:]
+        a, b, c, d, e, f, g, h = t[0], t[1], t[2], t[3], t[4], t[5], t[6], t[7]
+        for k in range(out.size):
+            out[k] += (a * y[k] + b * y[k + 1] + c * y[k + 2] + d * y[k + 3]) + (
+                e * y[k + 4] + f * y[k + 5] + g * y[k + 6] + h * y[k + 7]
+            )
+
+
+@kernel
+def vertex(left: float, middle: float, right: float) -> tuple[float, float]:
+    """Offset from the middle, and height, of the top of a parabola through three points."""
+    bend = left - 2 * middle + right
+    if bend >= 0 or middle < left or middle < right:
+        return 0.0, middle
+    shift = 0.5 * (left - right) / bend
+    return shift, middle - 0.25 * (left - right) * shift
+
+
+@kernel
+def _highest_peak(r: Floats, low: int, high: int) -> tuple[int, float]:
+    """Lag and relative height of the highest local maximum in ``low..high``; lag 0 if none."""
+    best, height = 0, 0.0
+    for lag in range(low if low > 1 else 1, high + 1):
+        if r[lag] > r[lag - 1] and r[lag] >= r[lag + 1]:
+            top = vertex(float(r[lag - 1]), float(r[lag]), float(r[lag + 1]))[1]
+            if top > height:
+                best, height = lag, top
+    return best, height / r[0]
+
+
+@kernel
+def _exact_lag(x: Floats, n: int, r: Floats, lag: int, corrected: NDArray[np.float64]) -> tuple[float, float]:
+    """The peak's lag and height on the overlap-corrected function, which is exact for a periodic signal."""
+    reach = corrected.size // 2
+    first = lag - reach if lag > reach else 0
+    start, end = x[:first], x[n - first :]
+    head = tail = r[0]
+    for k in range(first):
+        head -= end[k] * end[k]
+        tail -= start[k] * start[k]
+    best = 1
+    for at in range(corrected.size):
+        k = first + at
+        corrected[at] = r[k] / np.sqrt(float(head) * tail) if head > 0 and tail > 0 else 0.0
+        if 1 < at < 2 * reach and corrected[at] > corrected[best]:
+            best = at
+        head -= x[n - 1 - k] * x[n - 1 - k]
+        tail -= x[k] * x[k]
+    shift, height = vertex(corrected[best - 1], corrected[best], corrected[best + 1])
+    return first + best + shift, height
+
+
+@kernel
+def find_periodic(
+    samples: NDArray[np.number],
+    starts: NDArray[np.int64],
+    first: int,
+    scratch: Floats,
+    offsets: NDArray[np.int64],
+    taps: Floats,
+    window: Floats,
+    lags: tuple[int, int],
+    least_energy: float,
+    least_peak: float,
+    energy: Floats,
+    state: NDArray[np.uint8],
+    windowed: Floats,
+    found: NDArray[np.float64],
+) -> tuple[int, int]:
+    """Examine frames from ``first`` on, until they end or ``windowed`` is full of periodic ones.
+
+    Fills ``energy`` and ``state`` for every frame examined, and for each periodic frame a row of
+    ``windowed`` and a row of ``found``: frame, period in samples, peak, subharmonic peak and zero
+    crossing rate. ``scratch`` is as long as a frame of the file. Returns the next frame to examine
+    and the number of rows filled.
+    """
+    n = window.size
+    low, high = lags
+    # Lag counts are rounded up to whole vectors, which spares the loops a scalar remainder.
+    r = np.zeros((high + 4 + 15) // 16 * 16, np.float32)
+    coarse_r = np.zeros((high // COARSE_STEP + 3 + 15) // 16 * 16, np.float32)
+    x = np.zeros(n + r.size + 16, np.float32)
+    coarse = np.zeros(x.size, np.float32)
+    resampled = np.zeros(n, np.float32)
+    corrected = np.zeros(7, np.float64)
+    count = 0
+    for frame in range(first, starts.size):
+        if count == windowed.shape[0]:
+            return frame, count
+        native = samples[starts[frame] : starts[frame] + scratch.size]
+        power, roughness = _centre(native, scratch if taps.size else x)
+        energy[frame] = power
+        state[frame] = TOO_QUIET
+        if not least_energy < power < np.inf:
+            continue
+        state[frame] = APERIODIC
+        if roughness > HISS_ROUGHNESS:
+            continue
+        if taps.size:
+            _resample(scratch, offsets, taps, resampled)
+            _centre(resampled, x)
+
+        for i in range(n // COARSE_STEP):
+            coarse[i] = x[COARSE_STEP * i] + x[COARSE_STEP * i + 1] + x[COARSE_STEP * i + 2]
+        correlate(coarse, n // COARSE_STEP, coarse, coarse_r)
+        hint = _highest_peak(coarse_r, low // COARSE_STEP, high // COARSE_STEP + 1)[1]
+        if hint < COARSE_SHARE * least_peak:
+            continue
+
+        correlate(x, n, x, r)
+        lag, peak = _highest_peak(r, low, high)
+        if lag == 0 or not peak >= least_peak:
+            continue
+        period, likeness = _exact_lag(x, n, r, lag, corrected)
+        if likeness < 1 - OCTAVE_MARGIN and 2 * lag < high:
+            double, there = _highest_peak(r, int(1.9 * lag), int(2.1 * lag) if 2.1 * lag < high else high)
+            if there >= least_peak:
+                longer, better = _exact_lag(x, n, r, double, corrected)
+                if better >= likeness + OCTAVE_MARGIN:
+                    lag, peak, period = double, there, longer
+        below = _highest_peak(r, int(0.45 * lag), int(0.55 * lag) + 1)[1]
+
+        crossings = 0
+        for i in range(n - 1):
+            crossings += (x[i] < 0) != (x[i + 1] < 0)
+        for i in range(n):
+            windowed[count, i] = x[i] * window[i]
+        state[frame] = PASSED
+        found[count, 0] = frame
+        found[count, 1] = period
+        found[count, 2] = peak
+        found[count, 3] = below if below >= SUBHARMONIC_FLOOR else np.nan
+        found[count, 4] = crossings / (n - 1)
+        count += 1
+    return starts.size, count

@@ -1,0 +1,77 @@
+"""What the ambulatory measures need of a signal: its length and any stretch of it on demand."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vfml.progress import track
+
+Samples = NDArray[np.int16] | NDArray[np.float32]
+T = TypeVar("T")
+
+FRAMES_PER_S = 20
+FRAME_S = 1 / FRAMES_PER_S
+BLOCK_FRAMES = 60 * FRAMES_PER_S
+
+
+class Signal(Protocol):
+    """One channel. ``read`` may be called from several threads at once."""
+
+    @property
+    def rate_hz(self) -> int: ...
+
+    @property
+    def n_samples(self) -> int: ...
+
+    def read(self, start: int, stop: int) -> Samples:
+        """Contiguous samples: int16, or float32 with full scale at 1."""
+
+
+@dataclass(frozen=True)
+class ArraySignal:
+    """A signal that is already in memory."""
+
+    samples: NDArray[np.int16] | NDArray[np.floating]
+    rate_hz: int
+
+    @property
+    def n_samples(self) -> int:
+        return len(self.samples)
+
+    def read(self, start: int, stop: int) -> Samples:
+        part = self.samples[start:stop]
+        return np.require(part, np.int16 if part.dtype == np.int16 else np.float32, "CW")
+
+
+def full_scale(samples: Samples) -> float:
+    return 2.0**15 if samples.dtype == np.int16 else 1.0
+
+
+def frame_starts(first: int, stop: int, rate_hz: int) -> NDArray[np.int64]:
+    """First sample of each frame. 50 ms is 551.25 samples at 11,025 Hz, and must not drift."""
+    return np.arange(first, stop, dtype=np.int64) * rate_hz // FRAMES_PER_S
+
+
+def count_frames(signal: Signal) -> int:
+    """The number of whole frames."""
+    last_start = signal.n_samples - signal.rate_hz // FRAMES_PER_S
+    return max(0, ((last_start + 1) * FRAMES_PER_S - 1) // signal.rate_hz + 1)
+
+
+def map_blocks(
+    measure: Callable[[int, int], T], n_frames: int, *, block_frames: int, threads: int, label: str | None = None
+) -> list[T]:
+    """``measure(first frame, stop frame)`` for every block, in order. A ``label`` shows progress."""
+    firsts = range(0, n_frames, block_frames)
+    stops = [min(first + block_frames, n_frames) for first in firsts]
+    # Not joblib: it polls for results, and a block takes about a millisecond.
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            results = (map if threads == 1 else pool.map)(measure, firsts, stops)
+            return list(track(results, label, len(stops)) if label else results)
+        finally:
+            pool.shutdown(cancel_futures=True)
