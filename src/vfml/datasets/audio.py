@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -64,9 +65,10 @@ def probe_audio(path: Path | str, *, max_duration_s: float = MAX_DURATION_S) -> 
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Correct the path, or remove it from the cohort.")
-    if path.stat().st_size == 0:
+    if (status := path.stat()).st_size == 0:
         raise InputError(f"{path}: the file is empty (0 bytes). {_EXPORT_AGAIN}")
-    info = _wfdb_header(path)[0] if path.suffix.lower() == ".dat" else _probe_container(path)
+    stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    info = _wfdb_header(path)[0] if path.suffix.lower() == ".dat" else _probe_container(path, stamp)
     if info.frames == 0:
         raise InputError(f"{path}: the file is empty (a header but no samples). {_EXPORT_AGAIN}")
     lowest_hz, highest_hz = RATE_LIMITS_HZ
@@ -146,7 +148,9 @@ def _truncated(path: Path, evidence: str) -> InputError:
     return InputError(f"{path}: the file is truncated or corrupt ({evidence}). {_EXPORT_AGAIN}")
 
 
-def _probe_container(path: Path) -> AudioInfo:
+@lru_cache(maxsize=2**16)
+def _probe_container(path: Path, stamp: tuple[int, ...]) -> AudioInfo:
+    """A study asks several times about each file. ``stamp`` changes when the file does."""
     try:
         file = soundfile.SoundFile(path)
     except soundfile.LibsndfileError as error:
@@ -172,8 +176,8 @@ def _libsndfile_blocks(path: Path, info: AudioInfo, block_frames: int) -> Iterat
     dtype = "int16" if info.encoding == "PCM_16" else "float32"
     try:
         with soundfile.SoundFile(path) as file:
-            while len(block := file.read(block_frames, dtype=dtype, always_2d=True)):
-                yield block
+            for _ in range(0, info.frames, block_frames):
+                yield file.read(block_frames, dtype=dtype, always_2d=True)
     except soundfile.LibsndfileError as error:
         raise _truncated(path, error.error_string) from None
 

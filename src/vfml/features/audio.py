@@ -17,7 +17,8 @@ from vfml.datasets.audio import (
 from vfml.datasets.cohort import Cohort, Recording
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Extractor, Measured
-from vfml.signals.voice.quality import clipped_percent, fingerprint, level_dbfs, loudest_dbfs, same_signal
+from vfml.signals import enhance
+from vfml.signals.voice.quality import clipped_percent, fingerprint, levels_dbfs, same_signal
 
 CLIPPED_LIMIT_PERCENT = 0.1
 QUIETEST_DBFS = -70.0
@@ -38,6 +39,10 @@ class AudioExtractor(Extractor):
     """The common sample rate. By default, the highest that every recording can fill."""
     band_hz: int | None = None
     """The highest frequency kept. By default, half the common rate or as much of it as every recording can fill."""
+    min_duration_s: float = 0.0
+    """A study's own length limit. Shorter recordings are excluded."""
+    clean: bool = False
+    """Normalise, denoise and trim before measuring. Denoising lowers breath noise too, so it is off by default."""
 
     def __post_init__(self) -> None:
         lowest, highest = round(RATE_LIMITS_HZ[0] * _SHARED_BAND), RATE_LIMITS_HZ[1]
@@ -72,15 +77,21 @@ class AudioExtractor(Extractor):
         narrow_hz = rate_hz if self.band_hz in (None, rate_hz // 2) else 2 * self.band_hz
         if native_hz < narrow_hz:
             raise Unusable(f"recorded at a sample rate below the {narrow_hz} Hz that these features were set up for")
+        if len(samples) < self.min_duration_s * native_hz:
+            raise Unusable(f"shorter than {self.min_duration_s:g} s (features.min_duration_s)")
         if len(samples) < self.shortest_s * native_hz:
             raise Unusable(f"shorter than {self.shortest_s:g} s")
-        if loudest_dbfs(samples, native_hz) < QUIETEST_DBFS:
+        level_dbfs, loudest_dbfs = levels_dbfs(samples, native_hz)
+        if loudest_dbfs < QUIETEST_DBFS:
             raise Unusable(f"nearly silent: its loudest 0.2 s is below {QUIETEST_DBFS:g} dBFS")
-        measured = self.analyse(resample(resample(samples, native_hz, narrow_hz), narrow_hz, rate_hz), rate_hz)
+        common = resample(resample(samples, native_hz, narrow_hz), narrow_hz, rate_hz)
+        if self.clean and len(common := enhance.clean(common, rate_hz=rate_hz)) < self.shortest_s * rate_hz:
+            raise Unusable(f"shorter than {self.shortest_s:g} s once its blanks are trimmed")
+        measured = self.analyse(common, rate_hz)
         facts = {
             "sample_rate_hz": float(native_hz),
             "duration_s": len(samples) / native_hz,
-            "level_dbfs": level_dbfs(samples),
+            "level_dbfs": level_dbfs,
             "clipped_percent": clipped_percent(samples),
         }
         notes = list(measured.notes)
@@ -99,7 +110,8 @@ class AudioExtractor(Extractor):
         if self.rate_hz is None or self.band_hz is None:
             return ""
         narrowed = f" and limited to {self.band_hz:,} Hz" if self.band_hz < self.rate_hz // 2 else ""
-        return f"All recordings were brought to a sample rate of {self.rate_hz:,} Hz{narrowed}."
+        cleaned = " They were peak-normalised, denoised with logMMSE, and trimmed of blanks over 350 ms at either end."
+        return f"All recordings were brought to a sample rate of {self.rate_hz:,} Hz{narrowed}.{cleaned * self.clean}"
 
     def _read(self, recording: Recording) -> tuple[Samples, int]:
         return read_audio(self.sources(recording)[0], channel=recording.channel)

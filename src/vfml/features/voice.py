@@ -20,7 +20,7 @@ from vfml.features.base import Measured
 _LOGARITHMIC = {
     r"alternation": None,
     r"^(unvoiced|pause)_percent|^f[123]_iqr": 2.0,
-    r"^voice_breaks": 0.5,
+    r"^voice_breaks|^hnr_band\d+_sd": 0.5,
     r"^f\d(_mean|_median|_p\d+)?_hz|^centroid|^naq_p50": 0.0,
     r"^jitter|^shimmer|^flux|_(sd|step|iqr|range|spread|modulation)(_|$)|_tremor_percent": 1e-3,
 }
@@ -44,7 +44,7 @@ class VoiceFeatures(AudioExtractor):
         if np.isnan(measures["f0_mean_hz"]):
             notes = ("no voicing found, so measures of pitch, cycles and harmonics are missing",)
         elif np.isnan(values).any():
-            notes = ("too few voiced frames or unbroken cycles for some measures, which are missing",)
+            notes = ("some measures are missing: too few voiced frames, unbroken cycles or formant peaks",)
         return Measured(pd.DataFrame(values, columns=_index(tuple(measures))), notes=notes)
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:

@@ -31,7 +31,7 @@ class Cycles:
 
 def mark_cycles(samples: Floats, rate_hz: int, pitch: Pitch) -> Cycles:
     """Mark every cycle of every voiced stretch, working outward from the stretch's middle."""
-    samples = np.ascontiguousarray(samples - samples.mean(), dtype=np.float32)
+    samples = np.ascontiguousarray(samples - samples.sum() / len(samples), dtype=np.float32)
     centres, expected = pitch.time_s * rate_hz, rate_hz / pitch.f0_hz
     hop = pitch.hop_s * rate_hz
     found = [np.empty((0, 3))]
@@ -64,15 +64,12 @@ def aperiodic_part(samples: Floats, rate_hz: int, cycles: Cycles) -> Floats:
     return rest
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def _match(samples: Floats, first: int, size: int, lag: int) -> float:
-    here, there = samples[first : first + size], samples[first + lag : first + lag + size]
-    product = energy_here = energy_there = np.float32(0)
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _dot(samples: Floats, first: int, second: int, size: int) -> float:
+    here, there, total = samples[first : first + size], samples[second : second + size], np.float32(0)
     for i in range(size):
-        product += here[i] * there[i]
-        energy_here += here[i] * here[i]
-        energy_there += there[i] * there[i]
-    return float(product / np.sqrt(np.float64(energy_here) * energy_there + 1e-60))
+        total += here[i] * there[i]
+    return float(total)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
@@ -101,18 +98,23 @@ def _follow(
             weight += taper
         out[count, 2] = np.sqrt(energy / weight)
         far = first + direction * reach
-        if frame < 0 or frame > len(periods) or far < 0 or far + size > len(samples):
+        if frame < 0 or frame > len(periods) or far < 0 or far + size >= len(samples):
             return count + 1
         best, step = _LEAST_MATCH, np.nan
         before = peak = 2.0
-        for lag in range(int(period * _SHORTEST) - 1, reach + 1):
-            after = _match(samples, first, size, direction * lag)
-            if before < peak and after <= peak and peak > 0:
-                # A cosine fits the top of a correlation peak better than a parabola does.
-                angle = np.arccos(max((before + after) / (2 * peak), -0.99))
-                shift = np.arctan((after - before) / (2 * peak * np.sin(angle)))
-                if peak / np.cos(shift) > best:
-                    best, step = peak / np.cos(shift), lag - 1 + shift / angle
+        nearest = int(period * _SHORTEST) - 1
+        start = first + nearest if direction > 0 else far
+        own, other = _dot(samples, first, first, size), _dot(samples, start, start, size)
+        for there in range(start, start + reach - nearest + 1):
+            after = _dot(samples, first, there, size) / np.sqrt(abs(own * other) + 1e-60)
+            other += np.float64(samples[there + size]) ** 2 - np.float64(samples[there]) ** 2
+            if before < peak and after <= peak:
+                height = peak + (after - before) ** 2 / (8 * (2 * peak - before - after))
+                if height > best and peak > 0:
+                    # A cosine times the top of a correlation peak better than a parabola does.
+                    angle = np.arccos(max((before + after) / (2 * peak), -0.9))
+                    shift = np.arctan((after - before) / (2 * peak * np.sin(angle))) / angle
+                    best, step = height, abs(there - 1 + shift - first)
             before, peak = peak, after
         out[count, 1] = step
         mark += direction * (step if step > 0 else period)

@@ -1,6 +1,7 @@
 """The glottal source by iterative adaptive inverse filtering (Alku 1992)."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numba import njit
@@ -36,13 +37,12 @@ def glottal_source(samples: Floats, rate_hz: int) -> GlottalSource:
     The tilt of the source is estimated and removed before the tract is, twice over. The
     microphone's polarity is read from the skew of the excitation (Drugman 2013).
     """
-    hop, order = round(_HOP_S * rate_hz), 2 * round(rate_hz / 2000) + 2
+    hop, order = round(_HOP_S * rate_hz), round(rate_hz / 1000) + 1
     padded = np.zeros((len(samples) // hop + 3) * hop + order, dtype=np.float32)
-    padded[hop + order : hop + order + len(samples)] = samples - samples.mean()
+    padded[hop + order : hop + order + len(samples)] = samples - samples.sum() / len(samples)
     # Each frame starts `order` samples early, so that the filters have settled.
     pieces = np.array(frames(padded, 2 * hop + order, hop))
-    window = np.zeros(2 * hop + order, dtype=np.float32)
-    window[order:] = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) ** 2
+    window = _window(hop, order)
 
     def without(filters: NDArray[np.float64]) -> Floats:
         return inverse_filter(pieces, filters) * window
@@ -50,12 +50,13 @@ def glottal_source(samples: Floats, rate_hz: int) -> GlottalSource:
     def overlap_add(parts: Floats) -> Floats:
         return (parts[:-1, order + hop :] + parts[1:, order : order + hop]).ravel()[: len(samples)]
 
-    tract = lpc(without(lpc(pieces * window, 1)), order)
+    windowed = pieces * window
+    tract = lpc(without(lpc(windowed, 1)), order)
     flow = integrate(inverse_filter(pieces, tract)[:, order:], rate_hz)
     glottis = lpc((flow - flow.mean(axis=1, keepdims=True)) * window[order:], _GLOTTIS_ORDER)
     tract = lpc(integrate(inverse_filter(pieces, glottis), rate_hz) * window, order)
     derivative = overlap_add(without(tract))
-    excitation = overlap_add(without(lpc(pieces * window, order)))
+    excitation = overlap_add(without(lpc(windowed, order)))
     # Closure is a sharp upward step in the derivative, so the excitation skews upward.
     skew = _skew(excitation) - _skew(derivative)
     sign = np.float32(1 if skew >= 0 else -1)
@@ -81,9 +82,15 @@ def integrate(rows: Floats, rate_hz: int) -> Floats:
     return out
 
 
+@cache
+def _window(hop: int, order: int) -> Floats:
+    hann = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) ** 2
+    return np.concatenate((np.zeros(order), hann), dtype=np.float32)
+
+
 def _skew(samples: Floats) -> float:
     squares = samples * samples
-    return float(squares @ samples) / len(samples) / (float(squares.mean()) ** 1.5 + 1e-60)
+    return float(squares @ samples) / len(samples) / ((float(samples @ samples) / len(samples)) ** 1.5 + 1e-60)
 
 
 @njit(cache=True, nogil=True)

@@ -26,12 +26,15 @@ def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
     >>> round(measures["f0_mean_hz"]), round(measures["hnr_db"])
     (150, 20)
     """
-    samples = np.asarray(samples - samples.mean(), dtype=np.float32)
+    samples = np.asarray(samples - samples.sum() / len(samples), dtype=np.float32)
     samples /= max(np.abs(samples).max(), np.float32(1e-30))
     spectra = spectrogram(samples, rate_hz)
     pitch = track_pitch(spectra)
     cycles = mark_cycles(samples, rate_hz, pitch)
-    prominence_db = cepstral_peak_prominence(spectra)
+    # Pitch needs a frame every 10 ms. The window is long enough for averages to need only every other one.
+    sparse_spectra, sparse = spectra.thinned(2), pitch.thinned(2)
+    rest = spectrogram(aperiodic_part(samples, rate_hz, cycles), rate_hz, every=2)
+    prominence_db = cepstral_peak_prominence(sparse_spectra)
     periodicity_db = -decibels(1.001 - pitch.periodicity)[:, None]
     source_hz = min(rate_hz, _SOURCE_RATE_HZ)
     source = glottal_source(resample(samples, rate_hz, source_hz), source_hz)
@@ -39,17 +42,17 @@ def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
         **pitch_contour(pitch),
         **jitter(cycles),
         **shimmer(cycles),
-        **summarise(("cpps{}_db", "cpp{}_db"), prominence_db, pitch.sounding, "mean sd p10 p90"),
-        "cpps_drift_db": drift(prominence_db[pitch.sounding, 0]),
-        **harmonics_to_noise(spectra, spectrogram(aperiodic_part(samples, rate_hz, cycles), rate_hz), pitch),
+        **summarise(("cpps{}_db", "cpp{}_db"), prominence_db, sparse.sounding, "mean sd p10 p90"),
+        "cpps_drift_db": drift(prominence_db[sparse.sounding, 0]),
+        **harmonics_to_noise(sparse_spectra, rest, sparse),
         **summarise(("periodicity{}_db",), periodicity_db, pitch.sounding, "mean sd p10 p90"),
         **excitation_noise(source, pitch),
         "pitch_period_entropy": pitch_period_entropy(cycles),
         **tremor(pitch),
         **level_contour(pitch),
         **pulse_shape(source, cycles),
-        **harmonic_levels(spectra, pitch),
+        **harmonic_levels(sparse_spectra, sparse),
         **formants(source, pitch),
-        **spectral_shape(spectra, pitch),
+        **spectral_shape(sparse_spectra, sparse),
         **fast_changes(samples, rate_hz, pitch),
     }

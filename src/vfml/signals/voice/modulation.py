@@ -8,7 +8,7 @@ from scipy.fft import next_fast_len, rfft
 
 from vfml.signals.voice.cycles import Cycles
 from vfml.signals.voice.pitch import Pitch, runs
-from vfml.signals.voice.summaries import LEAST_FRAMES, percentile, skew, summarise
+from vfml.signals.voice.summaries import LEAST_FRAMES, percentile, summarise
 
 Series = NDArray[np.floating]
 
@@ -17,7 +17,7 @@ RATES_HZ = tuple(f"{int(low)}to{high}" for low, high in pairwise(_EDGES_HZ))
 """The bands of modulation rate, as they are named. The first starts at 0.5 Hz."""
 
 _TREMOR_HZ = (3.0, 15.0)
-_RESOLUTION_HZ = 0.25
+_TREMOR_BIN_HZ, _BAND_BIN_HZ = 0.25, 0.5
 _ENTROPY_BINS, _ENTROPY_BIN_SEMITONES = 31, 0.1
 _PITCH = (
     *("f0_mean_hz", "f0_median_hz", "f0_p05_hz", "f0_p95_hz", "f0_sd_semitones", "f0_iqr_semitones"),
@@ -32,11 +32,13 @@ def pitch_contour(pitch: Pitch) -> dict[str, float]:
     semitones = 12 * np.log2(pitch.f0_hz)
     values = [np.nan] * len(_PITCH)
     if len(known := semitones[voiced]) >= LEAST_FRAMES:
-        ordered = np.sort(known)
+        ordered, centred = np.sort(known), known - known.sum() / len(known)
+        sd = np.sqrt(centred @ centred / len(known))
+        skew = (centred * centred) @ centred / len(known) / (sd**3 + 1e-12)
         p05, p25, p50, p75, p95 = (float(percentile(ordered, percent)) for percent in (5, 25, 50, 75, 95))
         values = [
-            *(pitch.f0_hz[voiced].mean(), 2 ** (p50 / 12), 2 ** (p05 / 12), 2 ** (p95 / 12), known.std(), p75 - p25),
-            *(p95 - p05, p50 - p05, p95 - p50, float(skew(known)), drift(known)),
+            *(pitch.f0_hz[voiced].mean(), 2 ** (p50 / 12), 2 ** (p05 / 12), 2 ** (p95 / 12), sd, p75 - p25),
+            *(p95 - p05, p50 - p05, p95 - p50, skew, drift(known)),
         ]
     steps = np.abs(semitones[1:] - semitones[:-1])[:, None]
     return dict(zip(_PITCH, values, strict=True)) | summarise(
@@ -73,11 +75,11 @@ def tremor(pitch: Pitch) -> dict[str, float]:
         rate_hz, extent, bands = np.nan, np.nan, [np.nan] * len(RATES_HZ)
         if len(known := np.flatnonzero(keep)) * pitch.hop_s >= 1 / _TREMOR_HZ[0] / 2:
             percent = 100 * np.interp(np.arange(known[0], known[-1] + 1), known, logarithm[known])
-            percent -= drift(percent) * np.linspace(-0.5, 0.5, len(percent))
-            power, bin_hz = _spectrum(percent[:, None], pitch.hop_s)
-            bands = np.sqrt(_band_sums(power, bin_hz))[:, 0].tolist()
+            percent -= drift(percent) * np.arange(len(percent)) / (len(percent) - 1)
+            power, bin_hz = _spectrum(percent, pitch.hop_s, _TREMOR_BIN_HZ)
+            bands = np.sqrt(_band_sums(power, bin_hz)).tolist()
             low, high = (round(limit_hz / bin_hz) for limit_hz in _TREMOR_HZ)
-            peak = low + int(power[low : high + 1, 0].argmax())
+            peak = low + int(power[low : high + 1].argmax())
             # Tremor wanders, and a short vowel widens its line.
             reach = round(max(1.0, 1.5 / (len(percent) * pitch.hop_s)) / bin_hz)
             rate_hz, extent = peak * bin_hz, np.sqrt(2 * power[max(peak - reach, 1) : peak + reach + 1].sum())
@@ -89,13 +91,14 @@ def tremor(pitch: Pitch) -> dict[str, float]:
 def pitch_period_entropy(cycles: Cycles) -> float:
     """The entropy, from 0 to 1, of the semitone changes that the last two cycles do not predict (Little et al. 2009)."""
     semitones = -12 * np.log2(cycles.period_s)
-    triples = np.stack((semitones[2:], semitones[1:-1], semitones[:-2]))
-    triples = triples[:, np.isfinite(triples.sum(axis=0))]
-    if triples.shape[1] < LEAST_FRAMES:
+    usable = np.isfinite(semitones[2:] + semitones[1:-1] + semitones[:-2])
+    if np.count_nonzero(usable) < LEAST_FRAMES:
         return np.nan
-    triples -= triples.mean(axis=1, keepdims=True)
-    products = triples @ triples.T
-    rest = triples[0] - np.linalg.solve(products[1:, 1:] + 1e-9 * np.eye(2), products[0, 1:]) @ triples[1:]
+    centred = semitones - semitones[2:][usable].sum() / np.count_nonzero(usable)
+    rest, last, earlier = centred[2:][usable], centred[1:-1][usable], centred[:-2][usable]
+    earlier -= last * (earlier @ last / (last @ last + 1e-12))
+    for known in (last, earlier):
+        rest -= known * (rest @ known / (known @ known + 1e-12))
     bins = (rest / _ENTROPY_BIN_SEMITONES + _ENTROPY_BINS / 2).clip(0, _ENTROPY_BINS - 1).astype(np.intp)
     counts = np.bincount(bins)
     shares = counts[counts > 0] / len(bins)
@@ -103,8 +106,8 @@ def pitch_period_entropy(cycles: Cycles) -> float:
 
 
 def modulation_power(contours: Series, hop_s: float) -> Series:
-    """Each column's variance in the bands of ``RATES_HZ``, with shape (bands, columns)."""
-    return _band_sums(*_spectrum(contours, hop_s))
+    """Each row's variance in the bands of ``RATES_HZ``, with shape (rows, bands)."""
+    return _band_sums(*_spectrum(contours, hop_s, _BAND_BIN_HZ))
 
 
 def drift(values: Series) -> float:
@@ -119,14 +122,14 @@ def _span(keep: NDArray[np.bool_]) -> slice:
     return slice(int(keep.argmax()), len(keep) - int(keep[::-1].argmax()))
 
 
-def _spectrum(contours: Series, hop_s: float) -> tuple[Series, float]:
-    count = len(contours)
-    size = next_fast_len(max(count, round(1 / (_RESOLUTION_HZ * hop_s))), real=True)
-    window = np.sin(np.pi * (np.arange(count, dtype=contours.dtype) + 0.5) / count)[:, None]
-    power = np.abs(rfft((contours - contours.sum(axis=0) / count) * window, size, axis=0)) ** 2
+def _spectrum(contours: Series, hop_s: float, bin_hz: float) -> tuple[Series, float]:
+    count = contours.shape[-1]
+    size = next_fast_len(max(count, round(1 / (bin_hz * hop_s))), real=True)
+    window = np.sin((np.arange(count, dtype=contours.dtype) + 0.5) * (np.pi / count))
+    power = np.abs(rfft((contours - contours.sum(axis=-1, keepdims=True) / count) * window, size)) ** 2
     return power * (4 / (count * size)), 1 / (size * hop_s)
 
 
 def _band_sums(power: Series, bin_hz: float) -> Series:
     edges = [round(edge_hz / bin_hz) for edge_hz in _EDGES_HZ]
-    return np.add.reduceat(power[: edges[-1]], edges[:-1], axis=0)
+    return np.add.reduceat(power[..., : edges[-1]], edges[:-1], axis=-1)

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.fft import ifft, rfft
 
 from vfml.signals.voice.glottal import GlottalSource
@@ -15,8 +16,8 @@ from vfml.signals.voice.summaries import LEAST_FRAMES, decibels, numbered, summa
 _HNR_BANDS = 8
 # The ratio stays between -10 and 60 dB: a frame is too short to tell more.
 _CORRELATION_LIMITS = (1 / 11, 1 - 1e-6)
-_EXCITATION_S, _EXCITATION_HOP_S = 0.064, 0.02
-_GNE_PAIRS = ([0, 1, 2, 0, 1, 0], [1, 2, 3, 2, 3, 3])
+_EXCITATION_S = 0.04
+_GNE_PAIRS = np.array([[0, 1, 2, 0, 1, 0], [1, 2, 3, 2, 3, 3]])
 _GNE = tuple(f"gne_bands{low + 1}{high + 1}{{}}" for low, high in zip(*_GNE_PAIRS, strict=True))
 
 
@@ -43,31 +44,37 @@ def excitation_noise(source: GlottalSource, pitch: Pitch) -> dict[str, float]:
     A closure excites all frequencies at once, so the envelopes of separate bands rise and fall together. Those of
     turbulence do not. The four bands are 37.5% of the Nyquist frequency wide and overlap by half.
     """
-    size = min(round(_EXCITATION_S * source.rate_hz), len(source.excitation))
-    hop, width = round(_EXCITATION_HOP_S * source.rate_hz), size * 3 // 32 * 2
-    bands = np.arange(4)[:, None] * (width // 2) + np.arange(width)
-    taper = np.hanning(width).astype(np.float32)
+    size = round(_EXCITATION_S * source.rate_hz)
+    bands, taper = _gne_bands(size)
+    low, high = _GNE_PAIRS
 
     def measure(block: Floats) -> Floats:
-        envelopes = np.abs(ifft(rfft(block)[:, bands] * taper))
-        envelopes -= envelopes.sum(axis=2, keepdims=True) / width
-        products = envelopes @ envelopes.transpose(0, 2, 1)
-        lengths = np.sqrt(np.einsum("ijj->ij", products)) + 1e-15
-        low, high = _GNE_PAIRS
+        envelopes = np.abs(ifft(rfft(block).take(bands, axis=1) * taper, overwrite_x=True))
+        envelopes -= envelopes.sum(axis=2, keepdims=True) / len(taper)
+        products = np.vecdot(envelopes[:, :, None], envelopes[:, None])
+        lengths = np.sqrt(products.diagonal(axis1=1, axis2=2)) + 1e-15
         squares = block * block
-        power = squares.sum(axis=1) / size + 1e-15
-        skew = np.einsum("ij,ij->i", squares, block) / size / power**1.5
-        kurtosis = np.einsum("ij,ij->i", squares, squares) / size / power**2
-        gne = products[:, low, high] / lengths[:, low] / lengths[:, high]
-        return np.column_stack((gne, gne[:, 3:].max(axis=1), skew, decibels(kurtosis + 1e-3)))
+        power = np.vecdot(block, block) / size + 1e-15
+        values = np.empty((len(block), 9), dtype=np.float32)
+        values[:, :6] = (products / lengths[:, :, None] / lengths[:, None])[:, low, high]
+        values[:, 6] = values[:, 3:6].max(axis=1)
+        values[:, 7] = np.vecdot(squares, block) / size / power**1.5
+        values[:, 8] = decibels(np.vecdot(squares, squares) / size / power**2 + 1e-3)
+        return values
 
-    values = in_blocks(measure, frames(source.excitation, size, hop))
-    at = pitch.frame_at((np.arange(len(values)) * hop + size / 2) / source.rate_hz)
+    values = in_blocks(measure, frames(source.excitation, size, size))
+    at = pitch.frame_at((np.arange(len(values)) + 0.5) * (size / source.rate_hz))
     return (
         summarise(_GNE, values[:, :6], pitch.sounding[at], "mean")
         | summarise(("gne{}",), values[:, 6:7], pitch.sounding[at], "mean sd p90")
         | summarise(("excitation_skew{}", "excitation_kurtosis{}_db"), values[:, 7:], pitch.voiced[at], "mean sd")
     )
+
+
+@cache
+def _gne_bands(size: int) -> tuple[NDArray[np.intp], Floats]:
+    width = size * 3 // 32 * 2
+    return np.arange(4)[:, None] * (width // 2) + np.arange(width), np.hanning(width).astype(np.float32)
 
 
 @cache

@@ -6,23 +6,25 @@ from functools import cache
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
-from scipy.fft import irfft
 
-from vfml.signals.voice.spectrogram import WINDOW_SD_S, Floats, Spectrogram, in_blocks
+from vfml.signals.voice.spectrogram import WINDOW_SD_S, Floats, Spectrogram
 
 F0_FLOOR_HZ = 60.0
 F0_CEILING_HZ = 900.0
 SOUNDING_RANGE_DB = 30.0
 """Frames further than this below the loud part of a recording count as pauses."""
 
+_USUAL_CEILING_HZ = 400.0
 _CANDIDATES = 7
 _VOICING_THRESHOLD = 0.45
-_OCTAVE_COST = 0.02
+_OCTAVE_COST = 0.04
 _JUMP_COST = 0.5
 _VOICING_COST = 0.2
-_RANGE_COST = 0.25
+_RANGE_COST = 0.5
 _FREE_RANGE_OCTAVES = 0.6
-_LAGS = 512
+_LAG_S = 1 / 8000
+_RINGING_LAGS, _RINGING_ALLOWANCE = 36, 0.1
+_WEAK_BELOW_DB, _WEAK_COST_PER_DB = 18.0, 0.03
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,10 @@ class Pitch:
     sounding: NDArray[np.bool_]
     voiced: NDArray[np.bool_]
     hop_s: float
+
+    def thinned(self, every: int) -> "Pitch":
+        tracks = (self.time_s, self.f0_hz, self.periodicity, self.level_db, self.sounding, self.voiced)
+        return Pitch(*(track[::every] for track in tracks), self.hop_s * every)
 
     def frame_at(self, time_s: NDArray[np.floating]) -> NDArray[np.intp]:
         """The frame nearest to each time."""
@@ -54,23 +60,23 @@ def track_pitch(spectra: Spectrogram) -> Pitch:
     >>> round(np.median(track_pitch(spectrogram(tone, 8000)).f0_hz))
     220
     """
-    lag_s = 1 / (_LAGS * spectra.bin_hz)
-    weights, window_acf = _weights(spectra.bin_hz, spectra.power.shape[1])
-    acf = in_blocks(
-        lambda power: irfft(power[:, : len(weights)] * weights, _LAGS)[:, : len(window_acf)],
-        spectra.power,
-    )
+    cosines = _cosines(spectra.bin_hz, spectra.power.shape[1])
+    acf = spectra.power[:, : len(cosines)] @ cosines
     level_db = 10 * np.log10(acf[:, 0], dtype=np.float64)
     # A click is louder than the voice but brief, so the reference is the tenth loudest frame.
-    sounding = level_db > np.sort(level_db)[-min(10, len(acf))] - SOUNDING_RANGE_DB
+    below_db = np.sort(level_db)[-min(10, len(acf))] - level_db
+    sounding = below_db < SOUNDING_RANGE_DB
     octaves, heights = np.zeros((len(acf), _CANDIDATES)), np.full((len(acf), _CANDIDATES), -9.0)
-    _find_peaks(acf / acf[:, :1] / window_acf, lag_s, octaves, heights)
+    _find_peaks(acf / acf[:, :1], octaves, heights)
 
-    scores = heights + _OCTAVE_COST * (octaves - np.log2(F0_CEILING_HZ))
-    scores[:, 0] = np.where(sounding, _VOICING_THRESHOLD - 2 * _OCTAVE_COST, 9.0)
+    # Every multiple of a period fits too, so higher f0 is favoured; less so where a formant could pose as f0.
+    above = octaves - np.log2(_USUAL_CEILING_HZ)
+    scores = heights + _OCTAVE_COST * np.minimum(above, above / 4)
+    weakness = _WEAK_COST_PER_DB * np.maximum(below_db - _WEAK_BELOW_DB, 0)
+    scores[:, 0] = np.where(sounding, _VOICING_THRESHOLD - _OCTAVE_COST + weakness, 9.0)
     rows, path = np.arange(len(acf)), _best_path(octaves, scores)
-    if path.any():
-        chosen = np.sort(octaves[rows, path][path > 0])
+    chosen = np.sort(octaves[rows, path][path > 0])
+    if len(chosen) and chosen[-1] - chosen[0] > _FREE_RANGE_OCTAVES:
         excess = np.abs(octaves[:, 1:] - chosen[len(chosen) // 2]) - _FREE_RANGE_OCTAVES
         scores[:, 1:] -= _RANGE_COST * excess.clip(0, 1)
         path = _best_path(octaves, scores)
@@ -85,22 +91,21 @@ def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 
 @cache
-def _weights(bin_hz: float, bins: int) -> tuple[Floats, Floats]:
-    frequency_hz = np.arange(min(bins, _LAGS // 2)) * bin_hz
-    # Rumble lies below the voice. Breath noise and a ringing first formant lie above its
-    # first harmonics.
-    rumble = 1 - 1 / (1 + (frequency_hz / 55) ** 8)
-    weights = rumble / (1 + (frequency_hz / 700) ** 2)
-    lags_s = np.arange(int(_LAGS * bin_hz / F0_FLOOR_HZ) + 3) / (_LAGS * bin_hz)
+def _cosines(bin_hz: float, bins: int) -> Floats:
+    """From a power spectrum to the autocorrelation at the lags of interest, with the window's own divided out."""
+    frequency_hz = np.arange(min(bins, int(0.5 / _LAG_S / bin_hz)))[:, None] * bin_hz
+    # Rumble lies below the voice. Breath noise and a ringing first formant lie above its first harmonics.
+    weights = (1 - 1 / (1 + (frequency_hz / 55) ** 8)) / (1 + (frequency_hz / 700) ** 2)
+    lags_s = np.arange(int(1 / (_LAG_S * F0_FLOOR_HZ)) + 3) * _LAG_S
     window_acf = np.exp(-((lags_s / WINDOW_SD_S) ** 2) / 4)
-    return weights.astype(np.float32), window_acf.astype(np.float32)
+    return np.asarray(weights * np.cos(2 * np.pi * frequency_hz * lags_s) / window_acf, dtype=np.float32)
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _find_peaks(acf: Floats, lag_s: float, octaves: NDArray[np.float64], heights: NDArray[np.float64]) -> None:
+def _find_peaks(acf: Floats, octaves: NDArray[np.float64], heights: NDArray[np.float64]) -> None:
     """Keep each frame's highest peaks. Column 0 stays free for the unvoiced candidate."""
     for frame in range(acf.shape[0]):
-        for lag in range(int(1 / (F0_CEILING_HZ * lag_s)), acf.shape[1] - 1):
+        for lag in range(int(1 / (F0_CEILING_HZ * _LAG_S)), acf.shape[1] - 1):
             before, peak, after = acf[frame, lag - 1], acf[frame, lag], acf[frame, lag + 1]
             if peak < 0.1 or peak <= before or peak < after:
                 continue
@@ -108,7 +113,11 @@ def _find_peaks(acf: Floats, lag_s: float, octaves: NDArray[np.float64], heights
             height = peak + 0.25 * (after - before) * shift
             if height > 1:  # Only a changing level can do that.
                 height = 1 / height
-            octave = -np.log2((lag + shift) * lag_s)
+            if lag < _RINGING_LAGS:
+                # Noise through a formant repeats once or twice too, but a high voice goes on repeating.
+                later = int((lag + shift) * (_RINGING_LAGS // lag + 1))
+                height = min(height, max(acf[frame, later], acf[frame, later + 1]) + _RINGING_ALLOWANCE)
+            octave = -np.log2((lag + shift) * _LAG_S)
             worst, lowest = 0, height + _OCTAVE_COST * octave
             for slot in range(1, _CANDIDATES):
                 score = heights[frame, slot] + _OCTAVE_COST * octaves[frame, slot]

@@ -1,27 +1,25 @@
 """Facts about a recording that say nothing of the voice: level, clipping and identity."""
 
 from functools import cache
+from math import log10
 
 import numpy as np
+from numpy.typing import NDArray
 
-from vfml.signals.voice.spectrogram import Floats
+Floats = NDArray[np.float32]
 
 _LOUD_STEPS, _LOUD_STEP_S = 10, 0.02
-_SKETCH_BITS, _SKETCH_SAMPLES = 32, 2**16
+_SKETCH_BITS, _SKETCH_SAMPLES = 32, 2**12
 # Rounding to 16 bits, with dither, leaves an error of half a step.
 _ROUNDING = 2.0**-15
 
 
-def level_dbfs(samples: Floats) -> float:
-    """The RMS level about the mean, with full scale at 1."""
-    return float(10 * np.log10(float(samples.var()) + 1e-30))
-
-
-def loudest_dbfs(samples: Floats, rate_hz: int) -> float:
-    """The level that the recording exceeds for 0.2 s in all, so that a click does not count."""
+def levels_dbfs(samples: Floats, rate_hz: int) -> tuple[float, float]:
+    """The RMS level about the mean, and the level exceeded for 0.2 s in all, which a click does not raise."""
     size = min(round(_LOUD_STEP_S * rate_hz), len(samples))
-    power = np.sort(samples[: len(samples) // size * size].reshape(-1, size).var(axis=1))
-    return float(10 * np.log10(float(power[-min(_LOUD_STEPS, len(power))]) + 1e-30))
+    steps = (samples - samples.sum() / len(samples))[: len(samples) // size * size].reshape(-1, size)
+    power = np.sort(np.vecdot(steps, steps)).astype(np.float64) / size + 1e-30
+    return 10 * log10(power.sum() / len(power)), 10 * log10(power[-min(_LOUD_STEPS, len(power))])
 
 
 def clipped_percent(samples: Floats) -> float:
@@ -39,7 +37,7 @@ def fingerprint(samples: Floats) -> str:
     """
     spread = samples[:: -(-len(samples) // _SKETCH_SAMPLES)]
     spread = spread[: len(spread) // _SKETCH_BITS * _SKETCH_BITS]
-    sketch = ((spread - samples.mean()) * _weights()[: len(spread)]).reshape(-1, _SKETCH_BITS).sum(axis=0)
+    sketch = ((spread - spread.mean()) * _weights()[: len(spread)]).reshape(-1, _SKETCH_BITS).sum(axis=0)
     return f"{len(samples)}-{np.packbits(sketch > 0).tobytes().hex()}"
 
 

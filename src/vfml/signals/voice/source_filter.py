@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.fft import rfft
 
 from vfml.signals.voice.cycles import Cycles
 from vfml.signals.voice.glottal import GlottalSource, glottal_pulses
@@ -17,41 +16,42 @@ _PULSE = (
     *("flow_h1_h2{}_db", "flow_richness{}_db"),
 )
 _PHASES = 8
-_ENVELOPE_BINS = 256
+_HARMONICS = 11
+_ENVELOPE_BINS = 128
+_RADIUS = 0.94
 _LOWEST_FORMANT_HZ = 220.0
 
 
 def pulse_shape(source: GlottalSource, cycles: Cycles) -> dict[str, float]:
     """Each cycle's quotients (Airas 2008), and the spread of its harmonics' phases (Degottex and Erro 2014)."""
     pulses = glottal_pulses(source, cycles, _POINTS)
-    keep = pulses.min(axis=1) < 0
-    pulses = pulses[keep]
-    flow = pulses.cumsum(axis=1)
-    flow -= flow.min(axis=1, keepdims=True)
-    height, closing = flow.max(axis=1), -pulses.min(axis=1)
-    harmonics = rfft(flow / height[:, None])[:, 1:12]
+    keep = np.isfinite(pulses[:, 0])
+    # One cycle per column: NumPy reduces short rows slowly.
+    derivative = pulses[keep].T.copy()
+    flow = _running_sum() @ derivative
+    flow -= flow.min(axis=0)
+    height, closing = flow.max(axis=0) + 1e-20, 1e-20 - derivative.min(axis=0)
+    flow /= height
+    harmonics = (flow.T @ _harmonics()).view(np.complex64).T
     size = np.abs(harmonics) + 1e-10
     power = size * size
-    shapes = np.zeros((len(keep), len(_PULSE)), dtype=np.float32)
-    shapes[keep] = np.column_stack(
-        (
-            height / closing / _POINTS,
-            np.count_nonzero(flow > 0.5 * height[:, None], axis=1) / _POINTS,
-            np.count_nonzero(flow > 0.2 * height[:, None], axis=1) / _POINTS,
-            2 * decibels(pulses.max(axis=1) / closing),
-            flow.argmax(axis=1) / _POINTS,
-            decibels(power[:, 0] / power[:, 1]),
-            decibels(power[:, 1:].sum(axis=1) / power[:, 0]),
-        )
+    shapes = np.zeros((len(_PULSE), len(keep)))
+    shapes[:, keep] = (
+        height / closing / _POINTS,
+        (flow > 0.5).sum(axis=0, dtype=np.uint8) / _POINTS,
+        (flow > 0.2).sum(axis=0, dtype=np.uint8) / _POINTS,
+        2 * decibels(derivative.max(axis=0) / closing),
+        flow.argmax(axis=0) / _POINTS,
+        decibels(power[0] / power[1]),
+        decibels(power[1:].sum(axis=0) / power[0]),
     )
     spread = np.full(_PHASES, np.nan)
-    if len(pulses) >= LEAST_FRAMES:
+    if len(height) >= LEAST_FRAMES:
         # A harmonic's phase, less those of the one below and of the first, does not depend on where a cycle starts.
-        unit = harmonics / size
-        distortion = unit[:, 1 : _PHASES + 1] * (unit[:, :_PHASES] * unit[:, :1]).conj()
-        spread = (1 - np.abs(distortion.mean(axis=0))).clip(0)
+        unit = harmonics[: _PHASES + 1] * (1 / size[: _PHASES + 1])
+        spread = np.maximum(1 - np.abs((unit[:-1].conj() * unit[1:]) @ unit[0].conj()) / len(height), 0)
     names = numbered("phase#_spread", _PHASES + 1)[1:]
-    return summarise(_PULSE, shapes, keep, "p50 step") | dict(zip(names, spread.tolist(), strict=True))
+    return summarise(_PULSE, shapes.T, keep, "p50 step") | dict(zip(names, spread.tolist(), strict=True))
 
 
 def formants(source: GlottalSource, pitch: Pitch) -> dict[str, float]:
@@ -77,6 +77,18 @@ def formants(source: GlottalSource, pitch: Pitch) -> dict[str, float]:
 
 
 @cache
+def _running_sum() -> NDArray[np.float32]:
+    return np.tri(_POINTS, dtype=np.float32)
+
+
+@cache
+def _harmonics() -> NDArray[np.float32]:
+    """The Fourier transform at the first harmonics, with real and imaginary parts side by side."""
+    return np.fft.rfft(np.eye(_POINTS))[:, 1 : _HARMONICS + 1].astype(np.complex64, order="C").view(np.float32)
+
+
+@cache
 def _fourier(taps: int) -> NDArray[np.float64]:
     angles = np.pi * np.outer(np.arange(taps), np.arange(_ENVELOPE_BINS)) / _ENVELOPE_BINS
-    return np.hstack((np.cos(angles), np.sin(angles)))
+    # Inside the unit circle every peak is narrower, which parts close formants (McCandless 1974).
+    return np.hstack((np.cos(angles), np.sin(angles))) / _RADIUS ** np.arange(taps)[:, None]

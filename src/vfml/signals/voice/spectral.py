@@ -3,11 +3,11 @@
 from functools import cache
 
 import numpy as np
-from scipy.fft import dct, rfft
+from scipy.fft import dct
 
 from vfml.signals.voice.modulation import RATES_HZ, modulation_power
 from vfml.signals.voice.pitch import Pitch
-from vfml.signals.voice.spectrogram import Floats, Spectrogram, frames, in_blocks
+from vfml.signals.voice.spectrogram import Floats, Spectrogram, frames, in_blocks, power_spectra
 from vfml.signals.voice.summaries import decibels, numbered, summarise
 
 MEL_BANDS = 26
@@ -17,7 +17,8 @@ BANDS = 13
 _LOWEST_HZ = 50.0
 # Resamplers and recorders roll off above this share of the Nyquist frequency.
 _HIGHEST_SHARE = 0.9
-_SHORT_WINDOW_S, _SHORT_HOP_S = 0.02, 0.005
+_SHORT_WINDOW_S, _SHORT_HOP_S = 0.02, 0.0075
+_RUMBLE_BINS = 4
 _REGIONS = 5
 _SHAPE = ("centroid{}_hz", "alpha_ratio{}_db", "slope{}_db_per_octave", "flatness{}_db")
 _HARMONICS = ("h1_h2{}_db", "h1_h3{}_db", "h2_h4{}_db", "richness{}_db", "subharmonic{}_db", "half_f0{}_db")
@@ -36,14 +37,14 @@ def mel_bank(bins: int, bin_hz: float, groups: int = MEL_BANDS) -> Floats:
 def spectral_shape(spectra: Spectrogram, pitch: Pitch) -> dict[str, float]:
     """Band levels, MFCCs, broad shape and spectral flux, over the frames that are not pauses."""
     power, keep = spectra.power, pitch.sounding
-    bank, averages, sums, slope = _shape_weights(power.shape[1], spectra.bin_hz)
+    bank, averages, sums, slope, width_db = _shape_weights(power.shape[1], spectra.bin_hz)
     mel = power @ bank
     bands = mel[:, ::2] + mel[:, 1::2]
     total, moment, low, high = (power @ sums).T
     total_db, mel_db, bands_db = decibels(total)[:, None], decibels(mel), decibels(bands)
     floors_db = in_blocks(lambda block: decibels(block) @ averages, power) - total_db
     shares_db, mfcc = bands_db - total_db, mel_db @ _cosines()
-    flatness_db = (floors_db - shares_db + decibels(bank.sum(axis=0).reshape(-1, 2).sum(axis=1))).mean(axis=1)
+    flatness_db = (floors_db - shares_db).sum(axis=1) / BANDS + width_db
     shape = np.stack((moment / total, decibels(high / low), floors_db @ slope, flatness_db), axis=1)
     return (
         summarise(_SHAPE, shape, keep, "mean sd")
@@ -52,7 +53,9 @@ def spectral_shape(spectra: Spectrogram, pitch: Pitch) -> dict[str, float]:
         | summarise(numbered("band#{}_db", BANDS), bands_db - decibels(total[keep].mean()), keep, "p10 p90 attack")
         | summarise(numbered("mfcc#{}", 13), mfcc[:, :13], keep, "mean sd step")
         | summarise(numbered("mfcc#{}", 20)[13:], mfcc[:, 13:], keep, "mean")
-        | summarise(("flux{}",), _flux(power)[:, None], keep[1:] & keep[:-1], "mean p10 p50 p90")
+        | summarise(
+            ("flux{}",), _flux(power[:, _RUMBLE_BINS:], total)[:, None], keep[1:] & keep[:-1], "mean p10 p50 p90"
+        )
     )
 
 
@@ -75,33 +78,34 @@ def fast_changes(samples: Floats, rate_hz: int, pitch: Pitch) -> dict[str, float
     size, hop = round(_SHORT_WINDOW_S * rate_hz), round(_SHORT_HOP_S * rate_hz)
     window, bins, bin_hz = _hann(size), size // 2 + 1, rate_hz / size
     bank = mel_bank(bins, bin_hz)
-    mel = in_blocks(lambda block: np.abs(rfft(block * window)) ** 2 @ bank, frames(samples, size, hop))
+    mel = in_blocks(lambda block: power_spectra(block, window) @ bank, frames(samples, size, hop))
     mel_db = decibels(mel + mel.max() * 1e-10)
     keep = pitch.sounding[pitch.frame_at((np.arange(len(mel)) * hop + size / 2) / rate_hz)]
     first, last = np.flatnonzero(keep)[[0, -1]]
-    depth = modulation_power(mel_db[first : last + 1], hop / rate_hz) @ _region_means()
+    depth = modulation_power(mel_db[first : last + 1].T.copy(), hop / rate_hz).T @ _region_means()
     return summarise(numbered("mfcc#_fast{}", 13), mel_db @ _cosines()[:, :13], keep, "sd step") | dict(
         zip(_modulation_names(), np.sqrt(depth).ravel().tolist(), strict=True)
     )
 
 
-def _flux(power: Floats) -> Floats:
+def _flux(power: Floats, total: Floats) -> Floats:
     """The distance between neighbouring magnitude spectra, each scaled to length 1."""
-    unit = np.sqrt(power / power.sum(axis=1, keepdims=True))
+    unit = np.sqrt(power / total[:, None])
     steps = unit[1:] - unit[:-1]
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", steps, steps)))
+    return np.asarray(np.sqrt(np.vecdot(steps, steps)))
 
 
 @cache
-def _shape_weights(bins: int, bin_hz: float) -> tuple[Floats, Floats, Floats, Floats]:
+def _shape_weights(bins: int, bin_hz: float) -> tuple[Floats, Floats, Floats, Floats, float]:
     frequency_hz = np.arange(bins) * bin_hz
     inside = (frequency_hz >= _LOWEST_HZ) & (frequency_hz <= _HIGHEST_SHARE * frequency_hz[-1])
     low, high = inside & (frequency_hz < 1000), inside & (frequency_hz >= 1000) & (frequency_hz < 5000)
     sums = np.stack((inside, inside * frequency_hz, low, high), axis=1).astype(np.float32)
-    averages = mel_bank(bins, bin_hz, BANDS) / mel_bank(bins, bin_hz, BANDS).sum(axis=0)
+    widths = mel_bank(bins, bin_hz, BANDS).sum(axis=0)
+    averages = mel_bank(bins, bin_hz, BANDS) / widths
     octaves = np.log2(frequency_hz @ averages)
     slope = (octaves - octaves.mean()) / (BANDS * octaves.var())
-    return mel_bank(bins, bin_hz), averages, sums, slope.astype(np.float32)
+    return mel_bank(bins, bin_hz), averages, sums, slope.astype(np.float32), float(decibels(widths).mean())
 
 
 @cache

@@ -1,7 +1,7 @@
 """The one short-time spectrum that pitch, cepstral and spectral measures share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -16,7 +16,7 @@ WINDOW_S = 0.064
 WINDOW_SD_S = 0.0102
 """The Gaussian window resolves harmonics down to 60 Hz. It is as wide as Praat's for CPPS."""
 
-_BLOCK_FRAMES = 256
+_BLOCK_VALUES = 2**17
 # Relative to the strongest bin. It hides rounding noise, which differs between bit depths.
 _FLOOR = 1e-10
 
@@ -43,15 +43,23 @@ class Spectrogram:
         """The centre of each frame."""
         return (np.arange(len(self.power)) * self.hop + self.size / 2) / self.rate_hz
 
+    def thinned(self, every: int) -> "Spectrogram":
+        return replace(self, power=self.power[::every], hop=self.hop * every)
 
-def spectrogram(samples: Floats, rate_hz: int) -> Spectrogram:
-    """Gaussian-windowed power spectra every 10 ms. The signal must last at least 64 ms."""
-    size, hop = 2 * next_fast_len(round(WINDOW_S * rate_hz / 2), real=True), round(HOP_S * rate_hz)
+
+def spectrogram(samples: Floats, rate_hz: int, *, every: int = 1) -> Spectrogram:
+    """Gaussian-windowed power spectra every 10 ms, or a multiple of that. The signal must last at least 64 ms."""
+    size, hop = 2 * next_fast_len(round(WINDOW_S * rate_hz / 2), real=True), every * round(HOP_S * rate_hz)
     window = _gaussian(size, rate_hz)
-    centred = np.asarray(samples - samples.mean(), dtype=np.float32)
-    power = in_blocks(lambda block: np.abs(rfft(block * window)) ** 2, frames(centred, size, hop))
+    centred = np.asarray(samples - samples.sum() / len(samples), dtype=np.float32)
+    power = in_blocks(lambda block: power_spectra(block, window), frames(centred, size, hop))
     power += max(power.max() * _FLOOR, 1e-30)
     return Spectrogram(power, rate_hz, size, hop)
+
+
+def power_spectra(rows: Floats, window: Floats) -> Floats:
+    magnitude: Floats = np.abs(rfft(rows * window, overwrite_x=True))
+    return np.square(magnitude, out=magnitude)
 
 
 def frames(samples: Floats, size: int, hop: int) -> Floats:
@@ -65,10 +73,10 @@ def frames(samples: Floats, size: int, hop: int) -> Floats:
 
 def in_blocks(function: Callable[[Floats], Floats], rows: Floats) -> Floats:
     """Apply a row-wise function in pieces, so that its temporaries stay in the CPU's cache."""
-    if len(rows) <= _BLOCK_FRAMES:
+    size = max(_BLOCK_VALUES // rows.shape[1], 1)
+    if len(rows) <= size:
         return function(rows)
-    starts = range(0, len(rows), _BLOCK_FRAMES)
-    return np.concatenate([function(rows[start : start + _BLOCK_FRAMES]) for start in starts])
+    return np.concatenate([function(rows[start : start + size]) for start in range(0, len(rows), size)])
 
 
 @cache

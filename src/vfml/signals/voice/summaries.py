@@ -3,9 +3,11 @@
 from functools import cache
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 LEAST_FRAMES = 5
+_MOMENTS = {"mean": 0, "sd": 1, "step": 2, "attack": 3}
 
 
 def summarise(
@@ -20,37 +22,54 @@ def summarise(
     >>> summarise(("level{}_db",), np.arange(9.0)[:, None], np.ones(9, bool), "mean p50 step")
     {'level_db': 4.0, 'level_p50_db': 4.0, 'level_step_db': 1.0}
     """
-    wanted = statistics.split()
-    table = np.full((len(wanted), len(names)), np.nan)
-    rows = contours[keep]
-    if len(rows) >= LEAST_FRAMES:
-        share = np.float32(1 / len(rows))
-        mean = rows.sum(axis=0) * share
-        ordered = np.sort(rows.T) if " p" in f" {statistics}" else rows
-        for i, statistic in enumerate(wanted):
-            if statistic == "mean":
-                table[i] = mean
-            elif statistic == "sd":
-                table[i] = np.sqrt(np.square(rows - mean).sum(axis=0) * share)
-            elif statistic.startswith("p"):
-                table[i] = percentile(ordered, float(statistic[1:]))
-            elif len(steps := (contours[1:] - contours[:-1])[keep[1:] & keep[:-1]]) >= LEAST_FRAMES:
-                table[i] = np.abs(steps).sum(axis=0) / len(steps) if statistic == "step" else skew(steps)
-    return dict(zip(_expand(names, statistics), table.ravel().tolist(), strict=True))
+    columns = np.ascontiguousarray(contours.T, dtype=np.float64)
+    moments = np.full((len(_MOMENTS), len(names)), np.nan)
+    _moments(columns, np.ascontiguousarray(keep), moments)
+    ordered = None
+    values: list[float] = []
+    for statistic in statistics.split():
+        if statistic in _MOMENTS:
+            values += moments[_MOMENTS[statistic]].tolist()
+            continue
+        if ordered is None:
+            ordered = columns.compress(keep, axis=1)
+            ordered.sort()
+        enough = ordered.shape[1] >= LEAST_FRAMES
+        values += percentile(ordered, float(statistic[1:])).tolist() if enough else [np.nan] * len(names)
+    return dict(zip(_expand(names, statistics), values, strict=True))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _moments(columns: NDArray[np.float64], keep: NDArray[np.bool_], out: NDArray[np.float64]) -> None:
+    for column in range(len(columns)):
+        count = steps = 0
+        origin = total = squares = travel = rise = rise2 = rise3 = 0.0
+        for row in range(len(keep)):
+            if not keep[row]:
+                continue
+            value = columns[column, row]
+            if count == 0:
+                origin = value  # Sums of squares about a typical value keep their precision.
+            count, total, squares = count + 1, total + value - origin, squares + (value - origin) ** 2
+            if row and keep[row - 1]:
+                step = value - columns[column, row - 1]
+                steps, travel = steps + 1, travel + abs(step)
+                rise, rise2, rise3 = rise + step, rise2 + step * step, rise3 + step * step * step
+        if count >= LEAST_FRAMES:
+            out[0, column] = origin + total / count
+            out[1, column] = np.sqrt(abs(squares / count - (total / count) ** 2))
+        if steps >= LEAST_FRAMES:
+            mean = rise / steps
+            variance = abs(rise2 / steps - mean * mean)
+            out[2, column] = travel / steps
+            out[3, column] = (rise3 / steps - mean * (3 * variance + mean * mean)) / (variance**1.5 + 1e-12)
 
 
 def percentile(ordered: NDArray[np.floating], percent: float) -> NDArray[np.floating]:
     """As ``np.percentile``, of rows that are already sorted, at a twentieth of its cost on short ones."""
-    below, share = divmod(percent / 100 * (ordered.shape[-1] - 1), 1)
-    low, high = ordered[..., int(below)], ordered[..., min(int(below) + 1, ordered.shape[-1] - 1)]
-    return low + (high - low) * share
-
-
-def skew(values: NDArray[np.floating]) -> NDArray[np.floating]:
-    """The skewness along the first axis, and 0 for a constant."""
-    centred = values - values.sum(axis=0) / len(values)
-    squares = centred * centred
-    return (squares * centred).sum(axis=0) * len(values) ** 0.5 / (squares.sum(axis=0) ** 1.5 + 1e-30)
+    last = ordered.shape[-1] - 1
+    below, share = divmod(percent / 100 * last, 1)
+    return ordered.T[int(below)] * (1 - share) + ordered.T[min(int(below) + 1, last)] * share
 
 
 def decibels(power: NDArray[np.floating]) -> NDArray[np.floating]:
