@@ -1,5 +1,9 @@
 """Where work runs. There is one level of parallelism, and results do not depend on it."""
 
+import os
+import signal
+import threading
+import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
@@ -13,7 +17,7 @@ import joblib
 from threadpoolctl import threadpool_limits
 
 from vfml.errors import InputError, require_extra
-from vfml.progress import track
+from vfml.progress import console, track
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -51,12 +55,26 @@ class Engine:
 
     def _map(self, function: Callable[[T], R], items: Sequence[T], threads: bool) -> Generator[R, None, None]:
         jobs = max(1, min(self.workers, len(items)))
-        backend = {"backend": "threading"} if threads else {"backend": "loky", "inner_max_num_threads": 1}
+        processes = {"backend": "loky", "inner_max_num_threads": 1, "initializer": _serve, "initargs": (os.getpid(),)}
+        backend = {"backend": "threading"} if threads else processes
         with joblib.parallel_config(**backend):
             parallel = joblib.Parallel(jobs, return_as="generator")
         with threadpool_limits(1), catch_warnings():
             filterwarnings("ignore", message=".*adjusting the input task iterator")  # stopping early is intended
             yield from parallel(joblib.delayed(function)(item) for item in items)
+
+
+def _serve(parent: int) -> None:
+    """In a worker process: leave Ctrl-C and progress to the parent, and end when it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    console.quiet = True
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @dataclass

@@ -4,7 +4,7 @@ import json
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vfml.errors import InputError
@@ -24,12 +24,23 @@ class OutputFolder:
 
     def refuse_foreign(self, names: Iterable[str]) -> None:
         """Stop if any of these files exists and is not this command's own."""
-        owners = self._owners()
+        owners = written_files(self.folder)
         if taken := [name for name in names if (self.folder / name).exists() and owners.get(name) != self.key]:
             raise InputError(
                 f"out={self.folder} already holds {', '.join(taken[:3])} from a different run, or of your own. "
                 "Nothing was changed. Choose another out=, or move those files away."
             )
+
+    def withdraw(self) -> None:
+        """Remove what this command wrote, so that a corrected command can use the folder."""
+        owners = written_files(self.folder)
+        others = {name: key for name, key in owners.items() if key != self.key}
+        for name in owners.keys() - others.keys():
+            (self.folder / name).unlink(missing_ok=True)
+        if others:
+            write_json(self.folder / LEDGER, {"format_version": 1, "files": others})
+        else:
+            (self.folder / LEDGER).unlink(missing_ok=True)
 
     @contextmanager
     def stage(self) -> Iterator[Path]:
@@ -44,16 +55,21 @@ class OutputFolder:
             names = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
             self.refuse_foreign(names)
             write_json(
-                self.folder / LEDGER, {"format_version": 1, "files": self._owners() | dict.fromkeys(names, self.key)}
+                self.folder / LEDGER,
+                {"format_version": 1, "files": written_files(self.folder) | dict.fromkeys(names, self.key)},
             )
             for name in names:
                 (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / name).replace(self.folder / name)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+            with suppress(OSError):
+                self.folder.rmdir()  # only if a failure left it empty
 
-    def _owners(self) -> dict[str, str]:
-        try:
-            return dict(json.loads((self.folder / LEDGER).read_bytes())["files"])
-        except (OSError, ValueError, KeyError):
-            return {}
+
+def written_files(folder: Path) -> dict[str, str]:
+    """The files that vfml wrote in a folder, each with the key of the command that did."""
+    try:
+        return dict(json.loads((folder / LEDGER).read_bytes())["files"])
+    except (OSError, ValueError, KeyError):
+        return {}

@@ -2,6 +2,8 @@
 
 import shutil
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,18 @@ class Run(OutputFolder):
     @property
     def finished(self) -> bool:
         return all((self.folder / name).exists() for name in (*SUMMARY_FILES, "report.html"))
+
+    @contextmanager
+    def undone_if_refused(self) -> Iterator[None]:
+        """A user's mistake leaves nothing in the way of the corrected command. A kill or a full disk leaves the work."""
+        try:
+            yield
+        except ValueError:
+            shutil.rmtree(self.checkpoints)
+            self.withdraw()
+            with suppress(OSError):
+                self.folder.rmdir()
+            raise
 
     def finish(self, *, task: str, model: str, features: str, dataset: str, data_key: str, summary: list[str]) -> None:
         """Mark the run as complete, after everything else is written.

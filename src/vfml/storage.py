@@ -1,11 +1,13 @@
 """Writing that a kill cannot corrupt, and keys that follow content."""
 
 import dataclasses
+import io
 import json
 import math
 import os
 import shutil
 import uuid
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,6 +45,8 @@ def plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, Mapping):
         return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, tuple) and hasattr(value, "_asdict"):
+        return plain(value._asdict())
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if dataclasses.is_dataclass(value):
@@ -53,6 +57,26 @@ def plain(value: Any) -> Any:
 def write_json(path: Path, content: Any) -> None:
     with atomic(path) as scratch:
         scratch.write_text(json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def save_arrays(path: Path, arrays: Mapping[str, Any], about: Any = None) -> None:
+    """Work that can be done again if it is lost: arrays and JSON in a ZIP archive, whose checksums expose damage."""
+    text = json.dumps(
+        about, default=lambda value: plain(value) if isinstance(value, np.generic | np.ndarray) else str(value)
+    )
+    with atomic(path) as scratch:
+        np.savez(scratch, about=np.frombuffer(text.encode(), np.uint8), **arrays)
+
+
+def load_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any] | None:
+    """What ``save_arrays`` stored, or ``None`` if it is absent or damaged."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arrays = {name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name))) for name in archive.namelist()}
+        about = json.loads(arrays.pop("about").tobytes())
+    except Exception:  # an archive can be damaged in many ways
+        return None
+    return (arrays, about) if arrays else None
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -29,6 +29,8 @@ class Recording:
     spl_offset_db: float | None = None
     source: Any = None
     """In place of a file: a frozen dataclass of plain values that renders the signal. Its fields key the cache."""
+    folder: Path | None = None
+    """What relative paths in ``extra`` are relative to."""
     origin: str = ""
     """The table and row that named this recording, for messages."""
     extra: Mapping[str, Any] = field(default_factory=dict)
@@ -63,14 +65,14 @@ class Cohort:
         return column in self.recordings and bool(self.recordings[column].notna().any())
 
     def rows(self) -> list[Recording]:
-        named = {item.name for item in fields(Recording)} - {"id", "extra"}
+        named = {item.name for item in fields(Recording)} - {"id", "extra", "folder"}
         result = []
         for id_, row in self.recordings.drop(columns="label", errors="ignore").to_dict("index").items():
             given = {key: value for key, value in row.items() if value is not None and value == value and value != ""}
             known = {key: given.pop(key) for key in named & given.keys()}
             if "channel" in known:
                 known["channel"] = int(known["channel"])
-            result.append(Recording(id=id_, extra=given, **known))
+            result.append(Recording(id=id_, folder=self.folder, extra=given, **known))
         return result
 
     def subset(self, ids: Sequence[str] | pd.Index) -> "Cohort":

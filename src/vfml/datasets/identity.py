@@ -28,6 +28,15 @@ def identity_faults(rows: pd.DataFrame, source: object, *, check_numbering: bool
                 f"{source}, rows {own.index[0]} and {own.index[1]}: subject '{subject}' is in pairs "
                 f"'{own['pair'].iloc[0]}' and '{own['pair'].iloc[1]}'. Give each subject one pair."
             )
+    if "label" in rows:
+        visit = ["subject", "session"] if "session" in rows else ["subject"]
+        labelled = rows.dropna(subset="label").drop_duplicates([*visit, "label"])
+        for _, own in labelled[labelled.duplicated(visit, keep=False)].groupby(visit, dropna=False):
+            faults.append(
+                f"{source}, rows {own.index[0]} and {own.index[1]}: subject '{own['subject'].iloc[0]}' is both "
+                f"'{own['label'].iloc[0]}' and '{own['label'].iloc[1]}'. Correct the label or, if it changed between "
+                "visits, tell them apart in a 'session' column."
+            )
     if check_numbering and len(spellings) == len(rows):
         faults += _numbered_recordings(rows, source)
     return faults

@@ -15,6 +15,10 @@ from vfml.errors import InputError
 _IDENTIFIER = r"(.*_)?(id|idx|uid)|index|row|name|file(_?name)?|recording|unnamed:_0|visit|take|fold|date"
 
 
+class NoLabels(InputError):
+    """The table lacks the label column, which only a study needs."""
+
+
 def read_manifest(
     path: Path | str,
     *,
@@ -135,7 +139,7 @@ def _standardise(
         if given is not None and not chosen[role]:
             absent.append(no_column(source, str(given), table, f"dataset.{role}"))
     if absent:
-        raise InputError(*absent)
+        raise (InputError if chosen["label"] or label != "label" else NoLabels)(*absent)
     standard = pd.DataFrame({name: table[column] for name, column in chosen.items() if column})
     rest = [column for column in table if column not in chosen.values() and header_key(column) not in columns.KNOWN]
     faults: list[str] = []

@@ -8,8 +8,7 @@ DRAWS = 1000
 Z = 1.959964
 WIDENING = 2**0.5
 """A cross-validated figure varies more than resampling its scores shows, because each subject is tested once and also
-trains the other folds' models. For a pair of subjects those two roles weigh at most equally, which doubles the variance.
-"""
+trains the other folds' models. With no effect those two roles weigh about equally, which doubles the variance."""
 
 
 class Estimate(NamedTuple):
@@ -25,7 +24,7 @@ MISSING = Estimate(np.nan, np.nan, np.nan)
 
 
 def resample(groups: np.ndarray, strata: np.ndarray | None = None, *, seed: int = 0, draws: int = DRAWS) -> np.ndarray:
-    """How often each row is drawn when whole groups are resampled: (1 + draws, rows), the first being the sample itself.
+    """How often each row is drawn when whole groups are resampled: (1 + draws, rows), first the sample itself.
 
     Groups are drawn within ``strata`` (one value per row, taken from a group's first row), which keeps class sizes.
     """
@@ -38,6 +37,12 @@ def resample(groups: np.ndarray, strata: np.ndarray | None = None, *, seed: int 
         picks = random.integers(len(own), size=(draws, len(own))) + len(own) * np.arange(draws)[:, None]
         counts[1:, own] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
     return counts[:, member]
+
+
+def subject_draws(group: np.ndarray, subject: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
+    """Bootstrap weights (1 + draws, units): whole groups, drawn within classes where each group has just one."""
+    unmixed = len(np.unique(group * (y.max() + 1) + y)) == len(np.unique(group))
+    return np.asfortranarray(resample(group, y if unmixed else None, seed=seed) / np.bincount(subject)[subject])
 
 
 def percentile_interval(

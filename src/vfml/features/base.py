@@ -51,6 +51,8 @@ class Examples:
     measured: Mapping[str, Measured] = field(default_factory=dict)
     fingerprints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By recording id: a key for its bytes, then one for its signal if the feature set gives one."""
+    cache: Path | None = None
+    """Where the measures are kept, for a study that measures the same cohort in a second way."""
 
     @property
     def rows(self) -> Rows:
@@ -89,6 +91,10 @@ class Extractor(ABC):
     @abstractmethod
     def measure(self, recording: Recording) -> Measured:
         """Raise ``InputError`` for a faulty file, and ``Unusable`` for a sound one with nothing to measure."""
+
+    def confirms_copy(self, first: Recording, second: Recording) -> bool:
+        """Whether two recordings with equal fingerprints really hold one signal, where a fingerprint is only a sketch."""
+        return True
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:
         """The rows that models see, by recording id. It may combine one subject's recordings, never two subjects'."""

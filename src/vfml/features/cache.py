@@ -1,9 +1,8 @@
 """Measured recordings on disk, keyed on content, settings and extractor version."""
 
-import json
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +10,7 @@ import pandas as pd
 from vfml.datasets.cohort import Recording
 from vfml.errors import Unusable
 from vfml.features.base import Extractor, Measured
-from vfml.storage import atomic, digest, file_digest, plain
+from vfml.storage import atomic, digest, file_digest, load_arrays, plain, save_arrays
 
 FORMAT_VERSION = 1
 _REMEMBER_ABOVE_BYTES = 64_000_000
@@ -19,7 +18,7 @@ _REMEMBER_ABOVE_BYTES = 64_000_000
 
 @dataclass(frozen=True)
 class Cache:
-    """An entry is a ZIP archive, whose checksums expose damage. With no ``folder`` nothing is kept."""
+    """A damaged entry is measured again. With no ``folder`` nothing is kept."""
 
     folder: Path | None
 
@@ -32,18 +31,15 @@ class Cache:
             FORMAT_VERSION, type(extractor).__qualname__, extractor.version, extractor, content, contents, given
         )
         entry = self.folder and self.folder / "features" / extractor.name / f"{key}.npz"
-        outcome = _load(entry) if entry else None
-        if outcome is None:
+        stored = entry and load_arrays(entry)
+        if not stored:
             try:
-                outcome = extractor.measure(recording)
+                stored = _pack(extractor.measure(recording))
             except Unusable as reason:
-                outcome = Unusable(str(reason))
-            stored = _pack(outcome)
-            outcome = _unpack(*stored)  # a first run and a cached one see the very same values
+                stored = {"values": np.empty(0)}, {"unusable": str(reason)}
             if entry:
-                with atomic(entry) as scratch:
-                    np.savez(scratch, values=stored[0], about=np.frombuffer(stored[1], np.uint8))
-        return outcome, content
+                save_arrays(entry, *stored)
+        return _unpack(stored[0]["values"], stored[1]), content
 
     def _content(self, path: Path) -> str:
         """Large files are read again only when the file system says that they have been touched."""
@@ -59,30 +55,17 @@ class Cache:
         return content
 
 
-def _pack(outcome: Measured | Unusable) -> tuple[np.ndarray, bytes]:
-    if isinstance(outcome, Unusable):
-        return np.empty(0), json.dumps({"unusable": str(outcome)}).encode()
-    about = {name: plain(getattr(outcome, name)) for name in ("facts", "fingerprint", "notes", "details")}
-    values = outcome.values.to_numpy()
-    about["columns"] = outcome.values.columns.tolist()
-    return values if values.dtype == np.float32 else values.astype(float), json.dumps(about).encode()
+def _pack(measured: Measured) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """A first run goes through this too, so that it sees the very values that a cached one will."""
+    about = {name: plain(getattr(measured, name)) for name in ("facts", "fingerprint", "notes", "details")}
+    values = measured.values.to_numpy()
+    about["columns"] = measured.values.columns.tolist()
+    return {"values": values if values.dtype == np.float32 else values.astype(float)}, about
 
 
-def _unpack(values: np.ndarray, text: bytes) -> Measured | Unusable:
-    about = json.loads(text)
+def _unpack(values: np.ndarray, about: dict[str, Any]) -> Measured | Unusable:
     if "unusable" in about:
         return Unusable(about["unusable"])
     facts = {name: np.nan if value is None else value for name, value in about["facts"].items()}
     table = pd.DataFrame(values, columns=about["columns"])
     return Measured(table, facts, about["fingerprint"], tuple(about["notes"]), about["details"])
-
-
-def _load(entry: Path) -> Measured | Unusable | None:
-    try:
-        with zipfile.ZipFile(entry) as archive:
-            if archive.testzip():
-                return None
-        with np.load(entry) as stored:
-            return _unpack(stored["values"], stored["about"].tobytes())
-    except Exception:  # absent, or damaged in any of the many ways that an archive can be
-        return None

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -60,18 +61,18 @@ class Extraction:
     def shared_signals(self) -> list[str]:
         """A fault for each signal that appears under two subjects."""
         holders = defaultdict(list)
-        subjects = self.cohort.recordings["subject"].to_dict()
-        for id_, keys in self.fingerprints.items():
-            for key in keys:
-                holders[key].append(id_)
-        clashes = {(ids[0], id_) for ids in holders.values() for id_ in ids[1:] if subjects[id_] != subjects[ids[0]]}
-        origins = self.cohort.recordings["origin"]
-        return [
-            f"{origins[b]}: '{b}' (subject '{subjects[b]}') holds the same signal as '{a}' (subject '{subjects[a]}'). "
-            "Remove the copy, or give both rows the same subject."
-            for a, b in sorted(clashes)
-            if pd.notna(subjects[a])
-        ]
+        for recording in self.cohort.rows():
+            for kind, key in enumerate(self.fingerprints.get(recording.id, ())):
+                holders[kind, key].append(recording)
+        faults = {}
+        for (kind, _), same in holders.items():
+            for a, b in combinations(same, 2):
+                if a.subject != b.subject and b.id not in faults and (kind == 0 or self.extractor.confirms_copy(a, b)):
+                    faults[b.id] = (
+                        f"{b.origin}: '{b.id}' (subject '{b.subject}') holds the same signal as '{a.id}' "
+                        f"(subject '{a.subject}'). Remove the copy, or give both rows the same subject."
+                    )
+        return list(faults.values())
 
     def examples(self) -> Examples:
         measured = self.measure()
@@ -87,6 +88,7 @@ class Extraction:
             extractor=self.extractor,
             measured=measured,
             fingerprints=self.fingerprints,
+            cache=self.cache,
         )
 
 

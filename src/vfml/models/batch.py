@@ -17,6 +17,8 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, validate_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,9 +52,13 @@ class Batch:
     """The same object for the inner and outer batches of the same folds, so work may be cached on it."""
     alike: np.ndarray
     """(fits,) equal for fits that share most of their training rows."""
+    tuning: bool = False
+    """These are inner folds, which rank candidates and calibrate, so that a solver may stop a little sooner."""
 
 
 class ManyFits(Protocol):
+    """It may also have ``folds_at_once``, the most outer folds to put in one batch."""
+
     threads: bool
     """Whether ``decide`` mostly runs without the GIL. It must then be safe to call from several threads."""
 
@@ -92,3 +98,27 @@ class Moments:
         variance = second - first * mean
         scale = np.where(variance > 1e-13 * second, np.sqrt(np.abs(variance)), np.inf)
         return Scaling(mean + self.origin, scale)
+
+
+def check_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Validate the arguments of ``fit`` and set ``classes_``. Returns the matrix, class numbers and weights."""
+    X, y = validate_data(estimator, X, y, dtype=[np.float64, np.float32])
+    check_classification_targets(y)
+    weights = np.ones(len(X)) if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
+    if weights.shape != (len(X),) or not weights.any():
+        raise ValueError(f"sample_weight needs one weight for each of the {len(X)} rows, and not all zero.")
+    estimator.classes_, labels = np.unique(y, return_inverse=True)
+    if len(np.unique(labels[weights > 0])) < max(2, len(estimator.classes_)):
+        raise ValueError("Fitting needs weight in every class, and more than one class.")
+    return X, labels, weights
+
+
+def against_rest(labels: np.ndarray) -> list[np.ndarray]:
+    """The binary labellings that make up a problem: one for two classes, else one for each."""
+    count = int(labels.max()) + 1
+    return [(labels == label).astype(np.int8) for label in (range(count) if count > 2 else [1])]
+
+
+def class_of(scores: np.ndarray, estimator: Any) -> np.ndarray:
+    """The classes that an estimator's decision values point to."""
+    return estimator.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]

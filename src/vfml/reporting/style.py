@@ -35,3 +35,8 @@ def new_figure(
 def styled() -> Any:
     """A context in which matplotlib uses this look, and after which the user's own settings return."""
     return matplotlib.rc_context(SETTINGS)
+
+
+def shorten(text: str, most: int = 24) -> str:
+    """A user's label, cut so that it cannot squeeze the axes away."""
+    return text if len(text) <= most else text[: most - 1] + "\u2026"

@@ -1,0 +1,27 @@
+defaults:
+  - _self_
+  # Left open, these follow the default_dataset, default_features and default_model keys of the ones that are named.
+  - dataset: null
+  - features: null
+  - model: null
+  - cv: auto
+  - select: none
+  - search: grid
+  - engine: local
+  - experiment: null
+
+seed: 0
+permutations: null  # 999 for the LASSO, else 199; 0 skips the test
+by: null            # a column, such as sex or device, whose values get separate models
+score: mean         # of a subject's decision values; or vote, the share of its rows classed as positive
+extras: {}          # a study's own report sections
+segmentation: {}
+
+workspace: vfml_workspace
+out: null
+tracking:
+  share_files: false  # true sends paths, predictions, the report and the model to an MLflow server
+
+input: null
+run: null
+trust: []  # classes of your own that a saved model may import

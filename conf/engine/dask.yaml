@@ -1,0 +1,3 @@
+_target_: vfml.engine.DaskEngine
+address: null  # of a scheduler; without one, a local cluster starts
+jobs: null     # its workers

@@ -1,0 +1,2 @@
+_target_: vfml.engine.Engine
+jobs: null  # all cores

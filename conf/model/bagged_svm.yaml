@@ -1,0 +1,3 @@
+_target_: vfml.models.classic.bagged_svm
+n_estimators: 15
+C: 1.0

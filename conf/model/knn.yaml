@@ -1,0 +1,2 @@
+_target_: vfml.models.classic.neighbours
+n_neighbors: 7

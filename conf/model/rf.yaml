@@ -1,0 +1,2 @@
+_target_: vfml.models.forest.Forest
+n_estimators: 100

@@ -1,0 +1,5 @@
+_target_: vfml.search.tuning.Search
+sampler: grid
+trials: null
+metric: auc
+space: null

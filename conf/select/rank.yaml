@@ -1,0 +1,2 @@
+_target_: vfml.models.preprocessing.by_rank
+k: 20

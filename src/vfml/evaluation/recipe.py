@@ -1,0 +1,137 @@
+"""Everything that is fitted inside a training fold, and the plain way to fit it."""
+
+import warnings
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from vfml.errors import InputError
+from vfml.models.classic import space_of
+from vfml.models.preprocessing import Standardizer
+from vfml.search.tuning import Params, Search, Tuner
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """Label-free steps are fitted once per outer training set; steps that see labels, in every inner fold too."""
+
+    model: Any
+    select: Sequence[tuple[str, Any]] = ()
+    """Named transformers between scaling and the model. A search space addresses them as ``NAME__parameter``."""
+    search: Search = field(default_factory=Search)
+    score: str = "mean"
+    """A unit's score: the ``mean`` decision value of its rows, or the share of them that ``vote`` for the class."""
+    prepare: Sequence[Any] = ()
+    """Label-free transformers before imputation."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.score not in ("mean", "vote"):
+            raise InputError(f"score is '{self.score}'. Choose mean or vote.")
+        if not (hasattr(self.model, "fit") and hasattr(self.model, "get_params")):
+            raise InputError(
+                f"{type(self.model).__name__} is not a scikit-learn estimator: it needs fit and get_params."
+            )
+
+    def seeded(self, estimator: Any) -> Any:
+        """A fresh copy with every unset ``random_state`` fixed, so that a run repeats."""
+        unset = [
+            name for name, value in estimator.get_params().items() if name.endswith("random_state") and value is None
+        ]
+        return clone(estimator).set_params(**dict.fromkeys(unset, self.seed))
+
+    def tuner(self) -> Tuner:
+        space, defaults = dict(space_of(self.model)), self.model.get_params()
+        for name, step in self.select:
+            space |= {f"{name}__{key}": values for key, values in space_of(step).items()}
+            defaults |= {f"{name}__{key}": value for key, value in step.get_params().items()}
+        return Tuner(self.search, space, defaults, self.seed)
+
+    def fit_label_free(self, X: np.ndarray, weights: np.ndarray, subject: np.ndarray) -> list[Any]:
+        steps = [self.seeded(step) for step in self.prepare]
+        for step in steps:
+            X = _fit(step, X, None, weights, subject).transform(X)
+        return [*steps, Standardizer(getattr(self.model, "standardize", True)).fit(X, sample_weight=weights)]
+
+    def fit_supervised(
+        self,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        subject: np.ndarray,
+        params: Params,
+        memo: dict[str, Any],
+    ) -> list[Any]:
+        """The fitted selection steps and model. ``memo`` lets candidates on the same rows share the steps they agree on."""
+        steps, rest, history = [], dict(params), ""
+        for name, step in self.select:
+            own = {key.partition("__")[2]: rest.pop(key) for key in params if key.startswith(f"{name}__")}
+            history += f"{name}{own}"
+            if history not in memo:
+                fitted = _fit(self.seeded(step).set_params(**own), X, y, weights, subject)
+                memo[history] = fitted, fitted.transform(X)
+            fitted, X = memo[history]
+            steps.append(fitted)
+        if "model" not in memo:
+            memo["model"] = self.seeded(self.model)
+        return [*steps, _fit(deepcopy(memo["model"]).set_params(**rest), X, y, weights, subject)]
+
+
+def transform(steps: Sequence[Any], X: np.ndarray) -> np.ndarray:
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def row_scores(steps: Sequence[Any], X: np.ndarray, score: str) -> np.ndarray:
+    """(rows, columns) from fitted steps that end in a model: one column for two classes, else one for each."""
+    model, X = steps[-1], transform(steps[:-1], X)
+    if hasattr(model, "decision_function"):
+        values, boundary = np.asarray(model.decision_function(X), float).reshape(len(X), -1), 0.0
+    else:
+        known = hasattr(model, "predict_proba")
+        values = model.predict_proba(X) if known else (model.predict(X)[:, None] == model.classes_).astype(float)
+        values, boundary = values[:, 1:] if values.shape[1] == 2 else values, 0.5
+    return votes(values, boundary) if score == "vote" else values
+
+
+def votes(values: np.ndarray, boundary: float = 0.0) -> np.ndarray:
+    """1 in the column of the class that each row is given; a row on the boundary counts half."""
+    if values.shape[-1] == 1:
+        return (np.sign(values - boundary) + 1) / 2
+    winners = values == values.max(axis=-1, keepdims=True)
+    return winners / winners.sum(axis=-1, keepdims=True)
+
+
+def _fit(estimator: Any, X: np.ndarray, y: np.ndarray | None, weights: np.ndarray, subject: np.ndarray) -> Any:
+    """Fit with equal weight for each subject. What takes no weights gets equally many rows from each."""
+    options = {}
+    if np.abs(weights - 1).max() > 1e-6:
+        if not isinstance(estimator, Pipeline) and has_fit_parameter(estimator, "sample_weight"):
+            options["sample_weight"] = weights.astype(float)
+        elif np.ptp(weights) > 1e-6:
+            rows = _equal_rows(weights, subject)
+            X, y = X[rows], None if y is None else y[rows]
+    if isinstance(estimator, KNeighborsClassifier):
+        estimator.n_neighbors = min(estimator.n_neighbors, len(X))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # a capped number of steps is part of a model's settings
+        estimator.fit(X, y, **options)
+    return estimator
+
+
+def _equal_rows(weights: np.ndarray, subject: np.ndarray) -> np.ndarray:
+    """The median subject's number of rows from every subject, evenly spaced and repeated where there are fewer."""
+    _, starts, sizes = np.unique(subject, return_index=True, return_counts=True)
+    count = int(np.median(sizes))
+    through = np.concatenate([[0.0], weights.cumsum(dtype=float)])
+    low, high = through[starts, None], through[starts + sizes, None]
+    return np.searchsorted(through, (low + (high - low) * (np.arange(count) + 0.5) / count).ravel()) - 1

@@ -1,0 +1,55 @@
+"""The built-in classifiers by name, for the Python API."""
+
+from pkgutil import resolve_name
+from typing import Any
+
+from vfml.errors import InputError, suggest
+
+MODELS = {
+    "lasso": "vfml.models.lasso.Lasso",
+    "svm": "vfml.models.svm.SVM",
+    "rf": "vfml.models.forest.Forest",
+    "knn": "vfml.models.classic.neighbours",
+    "mlp": "vfml.models.classic.perceptron",
+    "bagged_svm": "vfml.models.classic.bagged_svm",
+    "bagged_trees": "vfml.models.classic.bagged_trees",
+    "vq": "vfml.models.vq.VQ",
+    "dbn": "vfml.models.dbn.DBN",
+}
+_WORDS = {
+    "Lasso": "L1-penalised logistic regression (LASSO)",
+    "SVM": "support vector machine",
+    "SVC": "support vector machine",
+    "RandomForestClassifier": "random forest",
+    "DecisionTreeClassifier": "decision tree",
+    "KNeighborsClassifier": "k-nearest-neighbours classifier",
+    "MLPClassifier": "multilayer perceptron",
+}
+
+
+class WrongRows(InputError):
+    """The model cannot use this kind of features."""
+
+
+def make_model(name: str, **params: Any) -> Any:
+    if name not in MODELS:
+        raise InputError(f"There is no model '{name}'. {suggest(name, MODELS)}")
+    return resolve_name(MODELS[name])(**params)
+
+
+def model_name(model: Any) -> str:
+    """What a methods section calls it: the estimator's own ``description`` if it has one."""
+    kind = type(model).__name__
+    if kind == "BaggingClassifier" and model.estimator is not None:
+        return f"bagged {model_name(model.estimator)}"
+    return str(getattr(model, "description", _WORDS.get(kind, kind)))
+
+
+def check_rows(model: Any, rows: str) -> None:
+    """Stop if the model cannot use a feature set with this kind of rows."""
+    if rows not in (needs := getattr(model, "needs_rows", (rows,))):
+        example = " such as features=cepstral" if "frame" in needs else ""
+        raise WrongRows(
+            f"The {model_name(model)} needs a row for each {' or '.join(needs)}, and these features have one for each {rows}. "
+            f"Choose other features{example}, or another model."
+        )

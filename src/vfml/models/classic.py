@@ -1,0 +1,52 @@
+"""scikit-learn's own estimators with defaults that suit cohorts of tens to hundreds, and their search spaces."""
+
+from typing import Any
+
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+from vfml.models.forest import Forest
+from vfml.search.space import Space
+
+_LEAVES = {"low": 1, "high": 10, "log": True}
+
+
+def neighbours(n_neighbors: int = 7, **params: Any) -> KNeighborsClassifier:
+    return KNeighborsClassifier(n_neighbors, **params)
+
+
+def perceptron(**params: Any) -> MLPClassifier:
+    defaults = {"hidden_layer_sizes": (32,), "alpha": 1.0, "solver": "lbfgs", "max_iter": 100}
+    return MLPClassifier(**defaults | params)
+
+
+def bagged_svm(C: float = 1.0, n_estimators: int = 15, **params: Any) -> BaggingClassifier:
+    return BaggingClassifier(SVC(C=C, gamma="auto"), n_estimators, **params)
+
+
+def bagged_trees(n_estimators: int = 50, **params: Any) -> Forest:
+    return Forest(n_estimators, max_features=1.0, **params)
+
+
+_SPACES: dict[type, Space] = {
+    RandomForestClassifier: {
+        "min_samples_leaf": {**_LEAVES, "grid": [1, 5]},
+        "max_features": {"low": 0.03, "high": 0.5, "log": True},
+    },
+    DecisionTreeClassifier: {"min_samples_leaf": {**_LEAVES, "grid": [1, 5]}},
+    KNeighborsClassifier: {"n_neighbors": {"low": 1, "high": 31, "log": True, "grid": [3, 7, 15]}},
+    MLPClassifier: {"alpha": {"low": 0.01, "high": 30.0, "log": True, "grid": [1.0, 10.0]}},
+    SVC: {"C": {"low": 0.1, "high": 100.0, "log": True, "grid": [1.0, 10.0]}},
+}
+
+
+def space_of(estimator: Any) -> Space:
+    """An estimator's own ``search_space``, or ours for a scikit-learn class, or none."""
+    if hasattr(estimator, "search_space"):
+        return estimator.search_space
+    if isinstance(estimator, BaggingClassifier):
+        return {f"estimator__{name}": values for name, values in space_of(estimator.estimator).items()}
+    return _SPACES.get(type(estimator), {})

@@ -1,0 +1,181 @@
+"""The LASSO's hot loops. Column 0 of the design is the intercept; its last columns flag missing values.
+
+Products run in float32, twice as fast as float64 and accurate to about 1e-7, while sums and steps stay in float64.
+"""
+
+import numpy as np
+from numba import njit
+
+_BLOCK = 512  # rows whose design and residuals fit the processor's cache together
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _to_residuals(margins: np.ndarray, y: np.ndarray, weights: np.ndarray) -> float:
+    """Overwrite log-odds with weighted residuals, and return the weighted log-loss.
+
+    Series stand in for exp and log, because the compiler can vectorise them and not the library calls.
+    """
+    one, loss = np.float32(1), np.float32(0)
+    for i in range(len(margins)):
+        z = margins[i]
+        r = min(abs(z), np.float32(24)) * np.float32(1 / 16)
+        grown = r * (one + r * (np.float32(1 / 2) + r * (np.float32(1 / 6) + r * (np.float32(1 / 24) + r * (
+            np.float32(1 / 120) + r * (np.float32(1 / 720) + r * np.float32(1 / 5040)))))))  # fmt: skip
+        for _ in range(4):  # exp(2r) - 1 from exp(r) - 1, which keeps the small digits
+            grown *= grown + np.float32(2)
+        lesser = one / (grown + np.float32(2))
+        u = lesser / (np.float32(2) - lesser)
+        v = u * u
+        softplus = u * (np.float32(2) + v * (np.float32(2 / 3) + v * (np.float32(2 / 5) + v * (
+            np.float32(2 / 7) + v * (np.float32(2 / 9) + v * np.float32(2 / 11))))))  # fmt: skip
+        loss += weights[i] * (softplus + max(z, np.float32(0)) - y[i] * z)
+        margins[i] = weights[i] * ((one - y[i]) - lesser if z > 0 else lesser - y[i])
+    return float(loss)
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def evaluate(
+    design: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    gaps: np.ndarray,
+    fill: np.ndarray,
+    fits: np.ndarray,
+    coef: np.ndarray,
+    gradient: np.ndarray,
+    loss: np.ndarray,
+) -> None:
+    """Write the loss and gradient of the chosen ``fits``: two matrix products for all of them."""
+    width = coef.shape[1]
+    wide = np.empty((len(fits), design.shape[1]), np.float32)
+    for k, fit in enumerate(fits):
+        loss[fit] = 0.0
+        for j in range(width):
+            wide[k, j] = coef[fit, j]
+            gradient[fit, j] = 0.0
+        for j, column in enumerate(gaps):
+            wide[k, width + j] = coef[fit, column] * fill[fit, j]
+    for start in range(0, len(design), _BLOCK):
+        stop = min(start + _BLOCK, len(design))
+        block = design[start:stop]
+        margins = np.dot(wide, block.T)
+        for k, fit in enumerate(fits):
+            loss[fit] += _to_residuals(margins[k], y[start:stop], weights[fit][start:stop])
+        part = np.dot(margins, block)
+        for k, fit in enumerate(fits):
+            for j in range(width):
+                gradient[fit, j] += part[k, j]
+            for j, column in enumerate(gaps):
+                gradient[fit, column] += part[k, width + j] * fill[fit, j]
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def _violation(coef: np.ndarray, gradient: np.ndarray, penalty: np.ndarray, scale: np.ndarray) -> float:
+    """How far the optimality conditions are from holding, in standardised units."""
+    worst = 0.0
+    for j in range(len(coef)):
+        if coef[j] == 0:
+            gap = abs(gradient[j]) - penalty[j]
+        else:
+            gap = abs(gradient[j] + (penalty[j] if coef[j] > 0 else -penalty[j]))
+        worst = max(worst, gap / scale[j])
+    return worst
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+def _propose(
+    hessian: np.ndarray,
+    damping: float,
+    coef: np.ndarray,
+    gradient: np.ndarray,
+    penalty: np.ndarray,
+    scale: np.ndarray,
+    tolerance: float,
+    new: np.ndarray,
+) -> float:
+    """Coordinate descent on the penalised quadratic model, into ``new``. Returns the model's curvature along the step."""
+    width = len(coef)
+    slope = np.empty(width, np.float32)
+    for j in range(width):
+        new[j] = coef[j]
+        slope[j] = gradient[j]
+    for _ in range(300):
+        largest = 0.0
+        for j in range(width):
+            if new[j] == 0 and abs(slope[j]) <= penalty[j]:
+                continue
+            curvature = damping * hessian[j, j]
+            pull = curvature * new[j] - slope[j]
+            step = (pull - max(-penalty[j], min(penalty[j], pull))) / curvature - new[j]
+            moved = abs(step) * curvature / scale[j]
+            if moved < 0.1 * tolerance and abs(pull) > penalty[j]:
+                continue
+            new[j] = new[j] + step if abs(pull) > penalty[j] else 0.0
+            largest = max(largest, moved)
+            push, row = np.float32(damping * step), hessian[j]
+            for k in range(width):
+                slope[k] += push * row[k]
+        if largest < tolerance:
+            break
+    along = 0.0
+    for j in range(width):
+        along += (new[j] - coef[j]) * (slope[j] - gradient[j])
+    return along
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def descend(
+    design: np.ndarray,
+    y: np.ndarray,
+    weights: np.ndarray,
+    gaps: np.ndarray,
+    fill: np.ndarray,
+    penalty: np.ndarray,
+    scale: np.ndarray,
+    hessian: np.ndarray,
+    tolerance: float,
+    steps: int,
+    coef: np.ndarray,
+    gradient: np.ndarray,
+    loss: np.ndarray,
+    violation: np.ndarray,
+) -> None:
+    """Up to ``steps`` proximal Newton steps for all fits with one shared Hessian, updating the last four arguments.
+
+    Each fit stretches that Hessian to the curvature it met on its last step, and undoes a step that overshot.
+    """
+    count, width = coef.shape
+    damping, expected, new_loss = np.empty(count), np.empty(count), np.empty(count)
+    new, new_gradient = np.empty((count, width)), np.empty((count, width))
+    open_ = np.empty(count, np.int64)
+    for fit in range(count):
+        damping[fit] = 1.0
+        violation[fit] = _violation(coef[fit], gradient[fit], penalty[fit], scale[fit])
+    for _ in range(steps):
+        n_open = 0
+        for fit in range(count):
+            if violation[fit] > tolerance:
+                inner = max(0.02 * violation[fit], 0.2 * tolerance)
+                expected[fit] = _propose(
+                    hessian, damping[fit], coef[fit], gradient[fit], penalty[fit], scale[fit], inner, new[fit]
+                )
+                open_[n_open] = fit
+                n_open += 1
+        if n_open == 0:
+            return
+        evaluate(design, y, weights, gaps, fill, open_[:n_open], new, new_gradient, new_loss)
+        for fit in open_[:n_open]:
+            met, rise = 0.0, new_loss[fit] - loss[fit]
+            for j in range(width):
+                met += (new[fit, j] - coef[fit, j]) * (new_gradient[fit, j] - gradient[fit, j])
+                rise += penalty[fit, j] * (abs(new[fit, j]) - abs(coef[fit, j]))
+            ratio = met / expected[fit] if expected[fit] > 0 else 1.0
+            if not (ratio < 1.9 and rise < 1e-6):
+                damping[fit] *= ratio if ratio > 2 else 4.0
+                continue
+            damping[fit] = max(0.5, damping[fit] * max(0.5, ratio))
+            loss[fit] = new_loss[fit]
+            for j in range(width):
+                coef[fit, j] = new[fit, j]
+                gradient[fit, j] = new_gradient[fit, j]
+            violation[fit] = _violation(coef[fit], gradient[fit], penalty[fit], scale[fit])

@@ -1,0 +1,1 @@
+"""The final model of a run, and its use on new recordings."""

@@ -1,0 +1,53 @@
+"""The model for new recordings: the validated procedure, run once more on all subjects."""
+
+from dataclasses import fields
+
+import numpy as np
+import pandas as pd
+
+from vfml.evaluation.calibration import Calibration
+from vfml.evaluation.nested import Nested, fit_whole
+from vfml.evaluation.result import Result
+from vfml.evaluation.units import Units
+from vfml.prediction.model import Model
+from vfml.prediction.novelty import Familiar
+
+
+def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
+    """The model, and the trials of its search: ``trial``, each parameter, ``inner_score`` and ``chosen``."""
+    examples, recipe, problems = result.examples, result.recipe, [result.nested]
+    if result.units.by:
+        everyone = Units.of(examples)
+        X = examples.features.to_numpy(float)[everyone.order]
+        problems.append(Nested(X, result.nested.names, everyone, recipe, result.nested.cv))
+    strata, steps, calibrations, trials = [], [], [], []
+    for nested in problems:
+        units, whole = nested.units, nested.cv.whole(nested.units, recipe.seed)
+        for number, stratum in enumerate(units.strata):
+            fold = whole[number : number + 1]
+            scores = nested.fit(units.y, fold)
+            strata.append(stratum)
+            steps.append(fit_whole(nested, fold, scores.chosen[0]))
+            calibrations.append(Calibration.fit(scores.inner, units.y, fold.train * units.weights))
+            named = {units.by: stratum} if units.by else {}
+            trials += [
+                {"trial": trial, **named, **params, "inner_score": value, "chosen": params is scores.chosen[0]}
+                for trial, (params, value) in enumerate(scores.trials[0] if nested is result.nested else [])
+            ]
+    model = Model(
+        name=result.name,
+        classes=result.units.classes,
+        features=result.nested.names,
+        extractor=examples.extractor,
+        score=recipe.score,
+        by=result.units.by,
+        strata=strata,
+        steps=steps,
+        calibration=Calibration(
+            *(np.vstack([getattr(part, item.name) for part in calibrations]) for item in fields(Calibration))
+        ),
+        familiar=Familiar.of(examples.features.groupby(level=0).mean(), examples.facts),
+        fingerprints=sorted({key for keys in examples.fingerprints.values() for key in keys}),
+        simulated=result.simulated,
+    )
+    return model, pd.DataFrame(trials)

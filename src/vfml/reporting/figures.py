@@ -1,0 +1,112 @@
+"""The figures that every classifier's report has."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from sklearn.metrics import roc_curve
+
+from vfml.evaluation.intervals import share_interval
+from vfml.evaluation.permutation import Permutations
+from vfml.evaluation.predictions import Predictions
+from vfml.models.batch import against_rest
+from vfml.reporting.style import COLOURS, DASHES, GREY, MARKERS, new_figure, shorten
+
+
+def _curves(predictions: Predictions) -> list[tuple[int, str, np.ndarray]]:
+    """Each score column's number, class and truth."""
+    classes = predictions.units.classes
+    names = classes[1:] if len(classes) == 2 else classes
+    return [
+        (k, shorten(name), truth)
+        for k, (name, truth) in enumerate(zip(names, against_rest(predictions.units.y), strict=True))
+    ]
+
+
+def roc(predictions: Predictions, baseline: Predictions | None) -> Figure:
+    figure, axes = new_figure()
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
+    curves = _curves(predictions)
+    lines = [(name if len(curves) > 1 else "Voice", truth, predictions.score[:, k]) for k, name, truth in curves]
+    if baseline is not None and len(curves) == 1:
+        lines.append(("Confounders alone", curves[0][2], baseline.score[:, 0]))
+    for k, (name, truth, score) in enumerate(lines):
+        alarms, hits, _ = roc_curve(truth, score, sample_weight=predictions.units.weights)
+        axes.plot(alarms, hits, linestyle=DASHES[k % len(DASHES)], label=name)
+    axes.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
+    axes.legend(loc="lower right")
+    return figure
+
+
+def reliability(predictions: Predictions) -> Figure:
+    figure, axes = new_figure()
+    axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
+    draws, curves = predictions.draws, _curves(predictions)
+    for k, name, truth in curves:
+        chance = predictions.probability[:, k]
+        points = []
+        for own in np.array_split(np.argsort(chance), int(np.clip(len(chance) // 15, 3, 10))):
+            with np.errstate(invalid="ignore"):
+                seen = share_interval(draws[:, own] @ truth[own] / draws[:, own].sum(axis=1), len(own), widening=1)
+            points.append((np.average(chance[own], weights=draws[0, own]), *seen))
+        x, y, low, high = np.array(points).T
+        axes.errorbar(
+            x, y, [y - low, high - y], marker=MARKERS[k % len(MARKERS)], markersize=4, elinewidth=0.7, label=name
+        )
+    axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, 1), ylim=(-0.02, 1.02))
+    if len(curves) > 1:
+        axes.legend(loc="upper left")
+    return figure
+
+
+def null_distribution(test: Permutations) -> Figure:
+    figure, axes = new_figure(height_in=2.8)
+    axes.hist(test.null[np.isfinite(test.null)], np.linspace(0, 1, 51), color="#b5b5b5", label="Permuted labels")
+    axes.axvline(test.observed, color=COLOURS[1], linewidth=2, label="True labels")
+    axes.set(xlabel="AUC", ylabel="Permutations", xlim=(0, 1.01))
+    axes.legend(loc="upper left")
+    return figure
+
+
+def unit_scores(predictions: Predictions) -> Figure:
+    """Each unit's score, by its true class. With more classes, the score for its own class."""
+    units = predictions.units
+    figure, axes = new_figure(height_in=1.6 + 0.6 * len(units.classes))
+    spread = np.random.default_rng(0).uniform(-0.25, 0.25, len(units))
+    score = predictions.score[np.arange(len(units)), units.y if len(units.classes) > 2 else 0]
+    right = predictions.predicted == units.y
+    size = 22 if len(units) < 150 else 9
+    for own, name, marker, colour in (
+        (right, "Classed correctly", "o", COLOURS[0]),
+        (~right, "Misclassified", "x", COLOURS[1]),
+    ):
+        axes.scatter(
+            score[own], (units.y + spread)[own], size, colour, marker=marker, alpha=0.75, linewidths=1, label=name
+        )
+    axes.set_yticks(range(len(units.classes)), [shorten(name) for name in units.classes])
+    axes.set(
+        xlabel="Score" if len(units.classes) == 2 else "Score for the true class", ylim=(-0.5, len(units.classes) - 0.5)
+    )
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure
+
+
+def feature_weights(table: pd.DataFrame, label: str) -> Figure:
+    figure, axes = new_figure(6.4, 0.9 + 0.22 * len(table))
+    rows = np.arange(len(table))
+    axes.axvline(0, color=GREY, linewidth=0.6)
+    axes.hlines(rows, table["lowest"], table["highest"], color=COLOURS[0], linewidth=1)
+    axes.plot(table["mean"], rows, "o", markersize=4)
+    axes.set_yticks(rows, [shorten(name, 48) for name in table["feature"]])
+    axes.set(xlabel=label, ylim=(len(table) - 0.5, -0.5))
+    return figure
+
+
+def search_history(trials: pd.DataFrame, metric: str) -> Figure:
+    figure, axes = new_figure(height_in=2.8)
+    chosen = trials[trials["chosen"]]
+    axes.plot(trials["trial"], trials["inner_score"], "o", markersize=4, label="Trial")
+    axes.plot(chosen["trial"], chosen["inner_score"], "D", markersize=9, fillstyle="none", label="Chosen")
+    axes.set(xlabel="Trial", ylabel=f"Inner {metric.upper()}")
+    axes.xaxis.get_major_locator().set_params(integer=True)
+    figure.legend(loc="outside upper right", ncols=2)
+    return figure

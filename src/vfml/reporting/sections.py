@@ -1,0 +1,230 @@
+"""The sections of a classifier's report."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+
+from vfml.evaluation.importance import TOP, Importance
+from vfml.evaluation.metrics import NAMES, by_subgroup
+from vfml.evaluation.outcome import Outcome
+from vfml.evaluation.result import Result
+from vfml.evaluation.units import Units
+from vfml.features.base import Examples
+from vfml.reporting import figures
+from vfml.reporting.page import Plot, Section, Table
+from vfml.reporting.wording import listed, matching, p_value
+
+_WEIGHTS = {
+    "coefficient": ("Coefficient, per SD of the feature", "A positive coefficient points to '{}'."),
+    "importance": ("Share of the impurity reduction", "Importance has no direction."),
+    "correlation": (
+        "Correlation with the model's score",
+        "This model has no weights to read, so the figure shows which features its score follows, within each training set.",
+    ),
+}
+
+
+def class_table(examples: Examples, units: Units) -> pd.DataFrame:
+    """One column per class: who is in it."""
+    columns = {}
+    for name in reversed(units.classes):
+        people = units.table[units.table["label"] == name].drop_duplicates("subject")
+        recordings = examples.cohort.recordings.loc[lambda frame, name=name: frame["label"] == name]
+        column = {"Subjects": str(len(people)), "Recordings" if examples.extractor else "Rows": str(len(recordings))}
+        if examples.extractor:
+            column["Recordings excluded"] = str((examples.excluded["label"] == name).sum())
+        if "age" in people:
+            column["Age, mean (SD)"] = f"{people['age'].mean():.1f} ({people['age'].std():.1f})".replace(
+                "nan", "\u2013"
+            )
+        for kind in people.columns.intersection(["sex", "device"]):
+            counts = people[kind].fillna("not given").value_counts().head(6).sort_index()
+            column[kind.capitalize()] = ", ".join(f"{value}: {count}" for value, count in counts.items())
+        columns[name] = column
+    return pd.DataFrame(columns).reset_index(names="")
+
+
+def cohort(outcome: Outcome) -> Section:
+    examples, units = outcome.examples, outcome.scored.units
+    blocks: list[str | Table | Plot] = [Table(class_table(examples, units), name="cohort")]
+    if len(units.classes) == 2:
+        blocks.append(f"The positive class is '{units.classes[1]}'.")
+    if units.changing:
+        blocks.append(
+            f"Labels change between visits, so {len(units)} sessions are scored, and a subject can count in several classes."
+        )
+    if len(examples.excluded):
+        reasons = pd.crosstab(examples.excluded["reason"], examples.excluded["label"]).reset_index(
+            names="Reason for exclusion"
+        )
+        blocks += [
+            Table(reasons),
+            Table(examples.excluded.reset_index(names="recording"), "Excluded recordings.", "excluded", 10),
+        ]
+    else:
+        blocks.append("No recording was excluded.")
+    labels = examples.cohort.recordings["label"]
+    notes = [
+        (note, labels[id_]) for id_, item in examples.measured.items() if id_ in labels.index for note in item.notes
+    ]
+    if notes:
+        counts = pd.crosstab(*map(np.array, zip(*notes, strict=True))).reset_index(
+            names="Note on an included recording"
+        )
+        blocks.append(
+            Table(counts, "A measure that could not be taken is missing, and takes the training mean.", "notes", 15)
+        )
+    if missing := float(examples.features.isna().to_numpy().mean()):
+        blocks.append(f"{100 * missing:.2g}% of the feature values are missing.")
+    if left_out := examples.cohort.left_out:
+        blocks.append(
+            "Columns not used as features: " + listed(f"{name} ({why})" for name, why in left_out.items()) + "."
+        )
+    by_class = examples.excluded["label"].value_counts().to_dict()
+    return Section("Who was included", blocks, {"excluded": {name: by_class.get(name, 0) for name in units.classes}})
+
+
+def performance(outcome: Outcome) -> Section:
+    scored, metrics = outcome.scored, outcome.metrics
+    shown = [(NAMES[name], str(value)) for name, value in metrics.items() if np.isfinite(value.value)]
+    confusion = pd.crosstab(outcome.predictions["label"], outcome.predictions["prediction"])
+    order = scored.units.classes[::-1]
+    confusion = (
+        confusion.reindex(index=order, columns=order, fill_value=0).add_prefix("Predicted ").reset_index(names="Truth")
+    )
+    noun = scored.units.noun
+    blocks: list[str | Table | Plot] = [
+        Table(
+            pd.DataFrame(shown, columns=["Metric", "Value (95% interval)"]),
+            "A calibration slope of 1 and an intercept of 0 are ideal. The intervals cover the sampling of subjects, "
+            "and not a change of clinic, microphone or population.",
+            "metrics",
+        ),
+        Plot(figures.roc(scored, outcome.confounders.baseline), f"ROC curve of held-out {noun}s.", "roc"),
+        Plot(
+            figures.reliability(scored),
+            "Reliability diagram. On the diagonal, probabilities mean what they say.",
+            "reliability",
+        ),
+        Plot(figures.unit_scores(scored), f"Each {noun}'s held-out score; predictions.csv lists them.", "scores"),
+        Table(
+            confusion, f"Confusion matrix of {noun}s, at thresholds that were set before they were seen.", "confusion"
+        ),
+    ]
+    subgroups = by_subgroup(scored)
+    rows = [
+        {"Group": f"{column} {value}", "Subjects": found["n_subjects"]}
+        | {NAMES[name]: str(found[name]) for name in ("auc", "sensitivity", "specificity", "brier")}
+        for column, groups in subgroups.items()
+        for value, found in groups.items()
+    ]
+    if rows:
+        blocks.append(Table(pd.DataFrame(rows), "The same predictions, by subgroup.", "subgroups"))
+    return Section("Performance", blocks, {**metrics, "subgroups": subgroups})
+
+
+def chance(outcome: Outcome, planned: int) -> Section:
+    title, test = "Could it be chance?", outcome.permutations
+    if test is None:
+        text = (
+            f"The test of {planned} permutations has not finished. This page is rewritten when it does."
+            if planned
+            else "The permutation test was skipped."
+        )
+        return Section(title, [text], {"permutation": {"p": None, "n": 0}})
+    text = f"With {test.scheme}, {test.exceeded} of {test.n} permutations scored at least as well as the true labels: {p_value(test)}."
+    if test.at_floor:
+        text += " The true p may be lower; more permutations would tell."
+    plot = Plot(
+        figures.null_distribution(test),
+        "The AUC when labels mean nothing, beside the observed one.",
+        "null_distribution",
+    )
+    facts = {"p": test.p, "n": test.n, "planned": test.planned, "at_floor": test.at_floor, "scheme": test.scheme}
+    return Section(title, [text, plot], {"permutation": facts})
+
+
+def confounders(outcome: Outcome) -> Section:
+    found, title = outcome.confounders, "Could something else explain it?"
+    metrics = {
+        "auc": found.auc,
+        "matched_auc": found.matched_auc,
+        "n_comparisons": found.n_comparisons,
+        "baseline_matched_auc": found.baseline_matched_auc,
+        "voice_advantage": found.advantage,
+        "each": found.singly.to_dict(),
+    }
+    if found.baseline is None:
+        text = "No age, sex, device or recording condition varies in this cohort. Add the columns age, sex and device to have them checked."
+        return Section(title, [text], {"confounders": metrics})
+    matched = bool(np.isfinite(found.matched_auc.value))
+    rows = [["All", str(outcome.metrics["auc"]), str(found.auc), "" if matched else str(found.advantage)]]
+    if matched:
+        rows.append(
+            [
+                f"Matched ({found.n_comparisons:,})",
+                str(found.matched_auc),
+                str(found.baseline_matched_auc),
+                str(found.advantage),
+            ]
+        )
+        caption = f"Matched comparisons are those {matching(found.matched_on)}."
+    elif found.matched_on:
+        caption = (
+            f"There are too few comparisons {matching(found.matched_on)} for a matched AUC ({found.n_comparisons})."
+        )
+    else:
+        caption = "A matched AUC needs the columns age or sex."
+    if not found.informative:
+        verdict = "What needs no voice does not tell these classes apart."
+    else:
+        does = "does better" if found.voice_adds else "is not shown to do better"
+        verdict = (
+            f"The classes differ in {listed(found.suspects)}. The voice model {does} than a model that hears no voice."
+        )
+    comparison = pd.DataFrame(rows, columns=["Comparisons", "Voice AUC", "Confounder AUC", "Paired difference"])
+    each = pd.DataFrame({"Covariate": found.singly.index, "AUC on its own": found.singly.to_numpy()})
+    blocks = [verdict, Table(comparison, caption, "confounders"), Table(each, "In whichever direction is above 0.5.")]
+    return Section(title, blocks, {"confounders": metrics})
+
+
+def features(result: Result) -> Section:
+    importance, title = Importance.of(result), "Which features mattered"
+    table, (label, meaning) = importance.table, _WEIGHTS[importance.kind]
+    if table.empty:
+        return Section(title, ["No fold's model used any feature."])
+    folds = len(result.folds)
+    steady = int((table[f"folds_in_top_{TOP}"] >= 0.8 * folds).sum())
+    text = (
+        f"{meaning.format(result.units.classes[-1])} {steady} features are among the {TOP} strongest in at least 80% of the "
+        f"{folds} folds. Folds share most of their subjects, so they agree more than separate studies would."
+    )
+    plot = Plot(figures.feature_weights(table.head(15), label), "Mean over folds, and their range.", "features")
+    return Section(title, [text, plot, Table(table, "", "features", TOP)])
+
+
+def search(result: Result, trials: pd.DataFrame) -> Section | None:
+    if result.nested.tuner.trials < 2:
+        return None
+    choices = Counter(
+        ", ".join(
+            f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
+            for name, value in params.items()
+        )
+        for params in result.scores.chosen
+    )
+    plot = figures.search_history(trials, result.recipe.search.metric)
+    return Section(
+        "Tuning",
+        [
+            "Each fold tunes on its own training subjects, and keeps the default unless a candidate beats it by half a standard error.",
+            Table(pd.DataFrame(choices.most_common(), columns=["Settings chosen", "Folds"]), "", "chosen", 8),
+            Plot(
+                plot,
+                "The search of the final model, on all subjects. These scores are optimistic, and are not results.",
+                "search",
+            ),
+            Table(trials, "", "trials", 8),
+        ],
+    )

@@ -1,0 +1,189 @@
+"""A result in words: the finding, the terminal's summary, and a methods paragraph made from the actual settings."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from vfml import __version__
+from vfml.evaluation.confounders import AGE_WINDOW_YEARS
+from vfml.evaluation.intervals import DRAWS
+from vfml.evaluation.outcome import Outcome
+from vfml.evaluation.permutation import Permutations
+from vfml.evaluation.result import Result
+from vfml.reporting.page import SIMULATED
+
+_SEARCHES = {
+    "grid": "a grid search",
+    "random": "a random search",
+    "tpe": "a tree-structured Parzen estimator",
+    "ffa": "the farmland fertility algorithm",
+}
+_STEPS = {
+    "RankTest": "ranked by the Mann-Whitney statistic",
+    "ForestElimination": "ranked by recursive elimination with a random forest",
+}
+
+
+def listed(items: Iterable[str], last: str = "and") -> str:
+    *first, final = items
+    return f"{', '.join(first)} {last} {final}" if first else final
+
+
+def p_value(test: Permutations) -> str:
+    floor = f", the smallest that {test.n} permutations can give" if test.at_floor else ""
+    early = f", stopped early after {test.n} of {test.planned} permutations" if test.n < test.planned else ""
+    return f"p = {test.p:.2g}{floor}{early}" if test.p > 0.1 else f"p = {test.p:.3g}{floor}"
+
+
+def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
+    """The opening sentence, then the figures behind it. ``testing`` says that the permutation test is still to come."""
+    classes, confounders, test = outcome.scored.units.classes, outcome.confounders, outcome.permutations
+    groups = f"'{classes[1]}' from '{classes[0]}'" if len(classes) == 2 else f"the {len(classes)} classes"
+    suspects = confounders.suspects if confounders.informative else []
+    explains = f"{listed(suspects)} {'explains' if len(suspects) == 1 else 'explain'}" if suspects else ""
+    if outcome.finding == "voice":
+        beyond = f", beyond what {explains}." if suspects else "."
+        opening = f"Voice separates {groups} in this cohort{beyond}"
+    elif outcome.finding == "confounded":
+        opening = f"The model separates {groups}, but {explains} the result: the voice is not shown to add anything."
+    elif outcome.finding == "no_evidence":
+        opening = f"There is no evidence that voice separates {groups} in this cohort."
+    else:
+        state = "has not finished" if testing else "was skipped"
+        opening = f"Whether voice separates {groups} is untested: the permutation test {state}."
+        if confounders.explain_result and outcome.metrics["auc"].value > 0.55:
+            opening += f" So far, {explains} the result as well as the voice does."
+    tested = f" (permutation {p_value(test)})" if test else ""
+    auc, count = outcome.metrics["auc"], outcome.scored.units.n_subjects
+    evidence = f"On {count} held-out subjects the {outcome.name} reached an AUC of {auc.value:.2f}, 95% interval {auc.low:.2f} to {auc.high:.2f}{tested}."
+    if confounders.baseline is None:
+        evidence += " The cohort gives no age, sex or recording conditions, so confounding could not be checked."
+    else:
+        evidence += f" Without any voice, {listed(confounders.singly.index)} reached {confounders.auc.value:.2f}."
+        if np.isfinite(confounders.matched_auc.value):
+            evidence += (
+                f" Between subjects matched on {listed(confounders.matched_on)}, the voice reached "
+                f"{confounders.matched_auc.value:.2f} against their {confounders.baseline_matched_auc.value:.2f}."
+            )
+    return [opening, evidence, *outcome.notes]
+
+
+def summary(outcome: Outcome) -> list[str]:
+    units, metrics, confounders = outcome.scored.units, outcome.metrics, outcome.confounders
+    counts = units.table.groupby("label")["subject"].nunique()
+    rows = {
+        "Subjects": ", ".join(f"{name}: {counts[name]}" for name in reversed(units.classes)),
+        "Excluded recordings": len(outcome.examples.excluded) or None,
+        "AUC (95% interval)": metrics["auc"],
+        "Sensitivity": metrics["sensitivity"],
+        "Specificity": metrics["specificity"],
+        "F1": metrics["f1"],
+        "Brier score": metrics["brier"],
+        "Permutation test": p_value(outcome.permutations) if outcome.permutations else "skipped",
+        "Confounders alone, AUC": confounders.auc if confounders.baseline else "none given",
+        "Matched AUC": confounders.matched_auc if np.isfinite(confounders.matched_auc.value) else None,
+    }
+    table = [f"  {name:<24}{value}" for name, value in rows.items() if value is not None]
+    return [*[SIMULATED] * outcome.simulated, finding(outcome)[0], *table, *outcome.notes]
+
+
+def methods(outcome: Outcome, planned: int = 0) -> str:
+    units, examples = outcome.scored.units, outcome.examples
+    counts = units.table.groupby("label")["subject"].nunique()
+    noun = "recordings" if examples.extractor else "rows of features"
+    parts = [
+        f"We analysed {len(examples.cohort.recordings)} {'simulated ' * examples.cohort.simulated}{noun} from "
+        f"{units.n_subjects} subjects ({', '.join(f'{name}: {counts[name]}' for name in reversed(units.classes))})"
+        + (f", after excluding {len(examples.excluded)}." if len(examples.excluded) else "."),
+        examples.extractor.describe() if examples.extractor else "",
+    ]
+    if isinstance(outcome, Result):
+        parts += _protocol(outcome)
+    else:
+        parts.append(f"A {outcome.name}, fitted and calibrated on another cohort, was applied without any change.")
+    resampled = "pairs" if units.paired else "subjects"
+    parts.append(
+        f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, with the variance doubled to allow for the training sample."
+    )
+    if test := outcome.permutations:
+        refit = ", repeating all fitting and tuning each time" if isinstance(outcome, Result) else ""
+        early = (
+            f" (of {test.planned} planned, by Besag and Clifford's sequential rule)" if test.n < test.planned else ""
+        )
+        parts.append(f"The AUC was tested against {test.n} permutations{early}, with {test.scheme}{refit}.")
+    elif not planned:
+        parts.append("No permutation test was run.")
+    confounders = outcome.confounders
+    if confounders.baseline is not None:
+        folds = "on the same folds" if isinstance(outcome, Result) else "cross-validated within this cohort"
+        parts.append(
+            f"A logistic regression on {listed(confounders.singly.index)}, {folds}, served as a baseline without voice."
+        )
+    if np.isfinite(confounders.matched_auc.value):
+        parts.append(
+            f"The matched AUC counts only the {confounders.n_comparisons:,} comparisons {matching(confounders.matched_on)}."
+        )
+    parts.append(
+        f"The analysis used vfml {__version__}"
+        + (f" with seed {outcome.recipe.seed}." if isinstance(outcome, Result) else ".")
+    )
+    return " ".join(part for part in parts if part)
+
+
+def matching(on: Iterable[str]) -> str:
+    words = {"sex": "of the same sex", "age": f"within {AGE_WINDOW_YEARS} years of age"}
+    return "between subjects " + " and ".join(words[name] for name in on)
+
+
+def _protocol(result: Result) -> list[str]:
+    units, cv, recipe, tuner = result.units, result.nested.cv, result.recipe, result.nested.tuner
+    scheme = {
+        "loso": "leave-one-subject-out cross-validation",
+        "leave_pair_out": "leave-one-pair-out cross-validation"
+        + ("" if units.paired else f" on {cv.folds} randomly formed sets"),
+        "kfold": f"stratified {cv.folds}-fold cross-validation, grouped by {'pair' if units.paired else 'subject'}",
+    }[cv.scheme]
+    repeats = f", repeated {cv.repeats} times with each {units.noun}'s scores averaged" if cv.repeats > 1 else ""
+    separate = f", separately for each {units.by}," if units.by else ""
+    scaled = (
+        "imputed by the mean and standardised" if getattr(recipe.model, "standardize", True) else "imputed by the mean"
+    )
+    steps = dict(recipe.select)
+    ranking = [
+        _STEPS.get(type(step).__name__, f"passed through {type(step).__name__}")
+        for name, step in steps.items()
+        if name != "keep"
+    ]
+    kept = ""
+    if "keep" in steps:
+        kept = "; the best were kept" if "keep__k" in tuner.space else f"; the best {steps['keep'].k} were kept"
+    parts = [
+        f"A {result.name} was evaluated{separate} by {scheme}{repeats}.",
+        "Every training set had the same class counts (Austin, Pe'er and Korem 2025), and every subject the same weight.",
+        f"Within each training set, the {result.nested.X.shape[1]:,} features were {listed([scaled, *ranking], 'and then')}{kept}.",
+    ]
+    inner = f"{cv.inner_folds} inner folds, grouped in the same way"
+    if tuner.trials > 1:
+        search = _SEARCHES.get(recipe.search.name, recipe.search.name.rpartition(".")[2])
+        space = listed(f"{name.replace('__', ' ')} ({_values(values)})" for name, values in tuner.space.items())
+        parts.append(
+            f"We tuned {space} for {recipe.search.metric.upper()} by {search} of {tuner.trials} candidates on {inner}."
+        )
+        inner = "those inner folds"
+    row = result.examples.rows if result.examples.extractor else "row"
+    rule = (
+        f"the share of its {row}s assigned to the positive class"
+        if recipe.score == "vote"
+        else f"the mean decision value of its {row}s"
+    )
+    parts.append(
+        f"A {units.noun}'s score was {rule}. Platt calibration and the decision threshold were learned on {inner}."
+    )
+    return parts
+
+
+def _values(values: Any) -> str:
+    if isinstance(values, Mapping):
+        return f"{values['low']:g} to {values['high']:g}"
+    return ", ".join(map(str, values))

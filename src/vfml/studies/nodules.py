@@ -1,0 +1,117 @@
+"""What Mehta et al. (2015) report for their LASSO: Table 5, Figure 8, and their own, optimistic, figures."""
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from vfml.evaluation.importance import Importance
+from vfml.evaluation.nested import held_out_rows
+from vfml.evaluation.result import Result
+from vfml.ranks import auc
+from vfml.reporting.page import Plot, Section, Table
+from vfml.reporting.style import COLOURS, GREY, MARKERS, new_figure, shorten
+
+_NOTABLE_ODDS = 1.10
+_PAPER = {"auc": "0.739 (0.274)", "f1": "0.766 (0.204)", "sensitivity": "0.739 (0.296)", "specificity": "0.767 (0.288)"}
+
+
+def coefficient_table(result: Result) -> Section | None:
+    """Table 5: each feature's coefficient and odds ratio, and how many folds agree on its direction."""
+    importance = Importance.of(result)
+    if importance.kind != "coefficient":
+        return None
+    betas = importance.by_fold.loc[:, importance.by_fold.ne(0).any()]
+    negative, positive = result.units.classes
+    table = pd.DataFrame(
+        {
+            "folds_patient": betas.ge(np.log(_NOTABLE_ODDS)).sum(),
+            "folds_control": betas.le(-np.log(_NOTABLE_ODDS)).sum(),
+            "beta_mean": betas.mean(),
+            "beta_sd": betas.std(),
+            "odds_ratio": np.exp(betas).mean(),
+            "odds_ratio_lowest": np.exp(betas.min()),
+            "odds_ratio_highest": np.exp(betas.max()),
+        }
+    )
+    notable = (table["folds_patient"] + table["folds_control"]) > 0
+    table = table[notable].sort_values("beta_mean", ascending=False).reset_index(names="feature")
+    caption = (
+        f"Per SD of the feature, over {len(betas)} folds. A fold counts for '{positive}' (patient) if its odds ratio is at least "
+        f"{_NOTABLE_ODDS:.2f}, and for '{negative}' (control) if it is at most 1/{_NOTABLE_ODDS:.2f}. The range over folds is not a confidence interval."
+    )
+    return Section("Coefficients and odds ratios (the paper's Table 5)", [Table(table, caption, "table5", 40)])
+
+
+def as_published(result: Result) -> Section | None:
+    """Figure 8, the threshold that is best on the test scores, and the mean over folds of row-level metrics."""
+    units, share = result.units, result.scored.score[:, 0]
+    if len(units.classes) != 2:
+        return None
+    levels = np.unique(share)
+    cuts = (levels[1:] + levels[:-1]) / 2 if len(levels) > 1 else levels
+    correct = ((share > cuts[:, None]) == units.y).sum(axis=1)
+    threshold = float(cuts[correct.argmax()])
+    with threadpool_limits(1):
+        folds = _row_metrics(result)
+    row = result.examples.rows if result.examples.extractor else "row"
+    table = pd.DataFrame(
+        {
+            f"Over {row}s, mean (SD) of folds": ["AUC", "F-score", "Sensitivity", "Specificity"],
+            "This run": [
+                f"{folds[name].mean():.3f} ({folds[name].std():.3f})".replace("nan", "\u2013") for name in _PAPER
+            ],
+            "The paper, on its own cohort": list(_PAPER.values()),
+        }
+    )
+    called = share > threshold
+    published = {
+        "optimistic": True,
+        "threshold": threshold,
+        "accuracy": correct.max() / len(units),
+        "sensitivity": called[units.y == 1].mean(),
+        "specificity": 1 - called[units.y == 0].mean(),
+        "windows": {name: {"mean": folds[name].mean(), "sd": folds[name].std()} for name in _PAPER},
+    }
+    text = (
+        f"The paper picks its threshold on the test predictions. Doing so here gives {threshold:.2f}, and {correct.max()} of "
+        f"{len(units)} {units.noun}s correct. That is optimistic: with thresholds from the training folds, "
+        f"{(result.scored.predicted == units.y).sum()} are correct. Only the latter is a result."
+    )
+    caption = (
+        f"The paper's AUC compares {row}s within a held-out pair, so it is not comparable with an AUC over subjects."
+    )
+    blocks = [text, _figure8(result, threshold, row), Table(table, caption, "as_published")]
+    return Section("As published (optimistic)", blocks, {"as_published": published})
+
+
+def _row_metrics(result: Result) -> pd.DataFrame:
+    rows = []
+    for truth, scores, boundary in held_out_rows(result.nested, result.folds, result.scores.chosen):
+        called, positive = scores > boundary, truth > 0
+        hits, cases, controls = (called & positive).sum(), positive.sum() or np.nan, (~positive).sum() or np.nan
+        rows.append(
+            {
+                "auc": float(auc(scores, positive, np.ones(len(scores)))),
+                "f1": 2 * hits / (cases + called.sum()),
+                "sensitivity": hits / cases,
+                "specificity": (~called & ~positive).sum() / controls,
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def _figure8(result: Result, threshold: float, row: str) -> Plot:
+    units, share, votes = result.units, result.scored.score[:, 0], result.recipe.score == "vote"
+    figure, axes = new_figure(6.8, 3.2)
+    means = pd.Series(share).groupby(units.group).mean()
+    place = means.rank(method="first").to_numpy()[units.group]
+    ends = pd.Series(share).groupby(place).agg(["min", "max"])
+    axes.vlines(ends.index, ends["min"], ends["max"], color="#c4c4c4", linewidth=0.8, zorder=1)
+    for label, name in enumerate(units.classes):
+        own = units.y == label
+        axes.scatter(place[own], share[own], 24, COLOURS[label], marker=MARKERS[label], label=shorten(name))
+    axes.axhline(threshold, color=GREY, linestyle="--", linewidth=1, label="Threshold picked on these scores")
+    axes.set(xlabel="Pairs, by mean score" if units.paired else "Subjects, by score", xticks=[])
+    axes.set_ylabel(f"Share of {row}s classed as {shorten(units.classes[1], 14)}" if votes else "Score")
+    figure.legend(loc="outside upper center", ncols=3)
+    return Plot(figure, "Each held-out subject (the paper's Figure 8).", "figure8")
