@@ -47,7 +47,7 @@ _EXPORT_AGAIN = "Copy or export it again, or remove it from the cohort."
 
 @dataclass(frozen=True)
 class AudioInfo:
-    """What a file's header says. For lossy codecs `frames` may be off by a few packets."""
+    """What a file's header says. Where FFmpeg decodes, `frames` may be off by up to a packet."""
 
     rate_hz: int
     channels: int
@@ -216,29 +216,23 @@ def _probe_ffmpeg(path: Path) -> AudioInfo:
                 promised = int.from_bytes(file.read(12)[8:], "little")
             if path.stat().st_size < promised:
                 raise _truncated(path, f"it holds {path.stat().st_size} of {promised} bytes")
-        if stream.duration is not None and stream.time_base is not None:
-            duration_s = float(stream.duration * stream.time_base)
-        else:  # Browsers write WebM without a length.
-            packets = container.demux(stream)
-            duration_s = float(sum(p.duration * p.time_base for p in packets if p.duration))
-        frames = round(duration_s * stream.rate)
+        # Packets are counted, because browsers and raw streams state no length, and a cut m4a states the old one.
+        packets = (packet for packet in container.demux(stream) if packet.size)
+        frames = round(sum(packet.duration or 0 for packet in packets) * (stream.time_base or 0) * stream.rate)
+        stated = round((stream.duration or 0) * (stream.time_base or 0) * stream.rate)
+        if "m4a" in container.format.name and frames < stated - stream.rate // 4:
+            raise _truncated(path, f"it holds {frames} of {stated} samples")
         return AudioInfo(stream.rate, stream.channels, frames, stream.codec_context.name, "ffmpeg")
 
 
 def _ffmpeg_blocks(path: Path, info: AudioInfo) -> Iterator[NDArray[np.float32]]:
     import av
 
-    decoded = 0
     to_float = av.AudioResampler(format="fltp", rate=info.rate_hz)
     with _open_ffmpeg(path) as container:
         for frame in container.decode(audio=0):
             for converted in to_float.resample(frame):
-                decoded += converted.samples
                 yield np.asarray(converted.to_ndarray().T, dtype=np.float32)
-        # Raw AMR and AAC streams state no length, so FFmpeg guesses one from the bit rate.
-        stated = container.format.name not in ("amr", "aac")
-    if stated and decoded < info.frames - info.rate_hz // 4:
-        raise _truncated(path, f"it holds {decoded} of {info.frames} samples")
 
 
 def _wfdb_header(path: Path) -> tuple[AudioInfo, float, float]:

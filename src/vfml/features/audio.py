@@ -17,6 +17,7 @@ from vfml.datasets.audio import (
 from vfml.datasets.cohort import Cohort, Recording
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Extractor, Measured
+from vfml.progress import say
 from vfml.signals import enhance
 from vfml.signals.voice.quality import clipped_percent, fingerprint, levels_dbfs, same_signal
 
@@ -65,7 +66,10 @@ class AudioExtractor(Extractor):
         shared_hz = min(rates) if len(rates) == 1 else round(min(rates) * _SHARED_BAND)
         shared_hz = min(shared_hz, 2 * (self.band_hz or shared_hz))
         rate_hz = self.rate_hz or min(shared_hz, self.highest_rate_hz)
-        return replace(self, rate_hz=rate_hz, band_hz=min(rate_hz, shared_hz) // 2)
+        band_hz = min(rate_hz, shared_hz) // 2
+        if len(rates) > 1 and self.band_hz is None:
+            say(f"Sample rates run from {min(rates):,} to {max(rates):,} Hz. All are measured below {band_hz:,} Hz.")
+        return replace(self, rate_hz=rate_hz, band_hz=band_hz)
 
     def sources(self, recording: Recording) -> list[Path]:
         (path,) = super().sources(recording)
@@ -97,8 +101,6 @@ class AudioExtractor(Extractor):
         notes = list(measured.notes)
         if facts["clipped_percent"] > CLIPPED_LIMIT_PERCENT:
             notes.append("clipped, which distorts shimmer, noise and spectral measures")
-        if narrow_hz < min(native_hz, self.rate_hz or native_hz) or rate_hz < _SHARED_BAND * min(native_hz, 16_000):
-            notes.append(f"analysed only below {narrow_hz // 2} Hz, the band common to the cohort")
         return replace(measured, facts=facts | dict(measured.facts), fingerprint=fingerprint(samples), notes=(*notes,))
 
     def confirms_copy(self, first: Recording, second: Recording) -> bool:

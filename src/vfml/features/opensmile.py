@@ -19,6 +19,7 @@ from vfml.features.base import Measured
 
 # openSMILE casts to 16-bit integers, and anything larger would wrap around.
 _LARGEST = 32767 / 32768
+_MFCC = r"^(mfcc_sma(?:_de)?)\[(\d+)\]"
 # It writes 0 for a statistic of voiced frames when there are none.
 _VOICED_ONLY = re.compile(r"^(F0|jitter|shimmer|logHNR|HNR|logRelF0|F[123]\w+_sma3nz)|[a-z0-9]V\d?[\w-]*_sma3nz")
 
@@ -97,9 +98,8 @@ def _with_mfcc0() -> tuple[Any, pd.Index, TemporaryDirectory[str]]:
 
     standard = _standard("ComParE_2016")[0]
     scratch = TemporaryDirectory(prefix="vfml-compare-")
-    root = Path(
-        shutil.copytree(standard.default_config_root, Path(scratch.name, "config"), copy_function=shutil.copyfile)
-    )
+    root = Path(scratch.name, "config")
+    shutil.copytree(standard.default_config_root, root, copy_function=shutil.copyfile)
     main = root / Path(standard.config_path).relative_to(standard.default_config_root)
     descriptors = main.with_name("ComParE_2016_core.lld.conf.inc")
     text, changes = re.subn(rb"(?m)^firstMfcc *= *1\b", b"firstMfcc = 0", descriptors.read_bytes())
@@ -107,4 +107,6 @@ def _with_mfcc0() -> tuple[Any, pd.Index, TemporaryDirectory[str]]:
         raise InputError(f"openSMILE {opensmile.__version__} sets up its MFCCs in an unknown way. Install version 2.6.")
     descriptors.write_bytes(text)
     smile = opensmile.Smile(str(main), opensmile.FeatureLevel.Functionals)
-    return smile, pd.Index(smile.feature_names), scratch
+    # In HTK mode openSMILE puts coefficient 0 last, but still numbers the columns from 0.
+    names = pd.Index(smile.feature_names).str.replace(_MFCC, lambda m: f"{m[1]}[{(int(m[2]) + 1) % 15}]", regex=True)
+    return smile, names, scratch

@@ -69,7 +69,7 @@ def level_contour(pitch: Pitch) -> dict[str, float]:
 
 def tremor(pitch: Pitch) -> dict[str, float]:
     """The RMS modulation of f0 and amplitude by band, and the rate and peak extent of the strongest at 3 to 15 Hz."""
-    measures = {}
+    measures: dict[str, float] = {}
     contours = (("f0", np.log(pitch.f0_hz), pitch.voiced), ("amplitude", pitch.level_db / 8.686, pitch.sounding))
     for name, logarithm, keep in contours:
         rate_hz, extent, bands = np.nan, np.nan, [np.nan] * len(RATES_HZ)
@@ -89,7 +89,7 @@ def tremor(pitch: Pitch) -> dict[str, float]:
 
 
 def pitch_period_entropy(cycles: Cycles) -> float:
-    """The entropy, from 0 to 1, of the semitone changes that the last two cycles do not predict (Little et al. 2009)."""
+    """Entropy, from 0 to 1, of the pitch changes that the last two cycles do not predict (Little et al. 2009)."""
     semitones = -12 * np.log2(cycles.period_s)
     usable = np.isfinite(semitones[2:] + semitones[1:-1] + semitones[:-2])
     if np.count_nonzero(usable) < LEAST_FRAMES:

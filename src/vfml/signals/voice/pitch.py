@@ -40,8 +40,8 @@ class Pitch:
     hop_s: float
 
     def thinned(self, every: int) -> "Pitch":
-        tracks = (self.time_s, self.f0_hz, self.periodicity, self.level_db, self.sounding, self.voiced)
-        return Pitch(*(track[::every] for track in tracks), self.hop_s * every)
+        tracks = {name: track[::every] for name, track in vars(self).items() if name != "hop_s"}
+        return Pitch(**tracks, hop_s=self.hop_s * every)
 
     def frame_at(self, time_s: NDArray[np.floating]) -> NDArray[np.intp]:
         """The frame nearest to each time."""

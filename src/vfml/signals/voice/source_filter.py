@@ -66,7 +66,7 @@ def formants(source: GlottalSource, pitch: Pitch) -> dict[str, float]:
     shift = 0.5 * (before[at] - after[at]) / (before[at] - 2 * here[at] + after[at])
     frequency_hz = (first + position + shift) * bin_hz
     rank = np.arange(len(frame)) - np.searchsorted(frame, frame)
-    measures = {}
+    measures: dict[str, float] = {}
     for number in (1, 2, 3):
         found = np.sort(frequency_hz[rank == number - 1])
         low, middle, high = (

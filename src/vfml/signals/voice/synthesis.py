@@ -68,7 +68,7 @@ class Vowel:
         flow = np.where((phase > 0) & (phase <= 1), phase**2 - phase**3, 0.0)
         return np.diff(flow * amplitudes[cycle], prepend=0.0)
 
-    def _tract(self, frequency_hz: NDArray[np.float64]) -> NDArray[np.complex128]:
+    def _tract(self, frequency_hz: NDArray[np.floating]) -> NDArray[np.complex128]:
         s = 1j * frequency_hz
         response = np.ones_like(s)
         for centre_hz, bandwidth_hz in zip(self.formants_hz, _BANDWIDTHS_HZ, strict=False):

@@ -1,0 +1,154 @@
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+import soundfile
+from audio_files import as_int16, write_nsp
+from scipy.signal import resample_poly
+
+from vfml.datasets.cohort import Recording, make_cohort
+from vfml.datasets.meei import read_meei
+from vfml.engine import Engine
+from vfml.errors import InputError, Unusable
+from vfml.evaluation.result import evaluate
+from vfml.features.extraction import extract
+from vfml.features.voice import VoiceFeatures
+from vfml.signals.voice.synthesis import Vowel
+
+VOWEL = Vowel(duration_s=0.6, jitter_percent=0.6, shimmer_percent=3, hnr_db=22)
+
+
+def measure(folder, samples, **settings):
+    soundfile.write(folder / "a.wav", samples, 16_000)
+    return VoiceFeatures(**settings).measure(Recording.of(folder / "a.wav"))
+
+
+def cohort_of(folder):
+    names = sorted(path.name for path in folder.iterdir())
+    rows = pd.DataFrame({"path": names, "subject": list("ABCDEF")[: len(names)]})
+    return make_cohort(rows, name="test", folder=folder, labelled=False)
+
+
+def test_bit_depth_and_container_change_nothing(tmp_path):
+    samples = as_int16(VOWEL.render(50_000, 0))
+    paths = [write_nsp(tmp_path / "a.nsp", samples, 50_000)]
+    for name, subtype in [("a.wav", "PCM_16"), ("b.wav", "PCM_24"), ("c.wav", "FLOAT"), ("d.flac", "PCM_24")]:
+        soundfile.write(tmp_path / name, samples / 32768, 50_000, subtype)
+        paths.append(tmp_path / name)
+    first, *others = (VoiceFeatures().measure(Recording.of(path)) for path in paths)
+    assert first.notes == ()
+    for other in others:
+        pd.testing.assert_frame_equal(other.values, first.values, check_exact=True)
+        assert (other.facts, other.fingerprint) == (first.facts, first.fingerprint)
+
+
+@pytest.mark.parametrize(("gain", "subtype"), [(1, "PCM_16"), (0.5, "PCM_16"), (0.7, "PCM_24")])
+def test_a_rounded_or_rescaled_copy_under_another_subject_stops_the_run(tmp_path, gain, subtype):
+    samples = VOWEL.render(16_000, 0)
+    soundfile.write(tmp_path / "a.wav", samples, 16_000, "FLOAT")
+    soundfile.write(tmp_path / "b.flac", samples * gain, 16_000, subtype)
+    with pytest.raises(InputError, match=r"'b\.flac' .* same signal as 'a\.wav'"):
+        extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))
+
+
+def test_signals_that_are_merely_alike_pass(tmp_path):
+    for seed in range(3):
+        soundfile.write(tmp_path / f"{seed}.wav", Vowel(duration_s=0.4, hnr_db=55).render(16_000, seed), 16_000)
+    examples = extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))
+    assert len({item.fingerprint for item in examples.measured.values()}) < 3
+    assert np.isfinite(examples.features).all(axis=None)
+
+
+@pytest.mark.parametrize(
+    ("rates", "asked", "settled"),
+    [
+        ([8000, 8000], None, (8000, 4000)),
+        ([25_000, 50_000], None, (16_000, 8000)),
+        ([8000, 44_100], None, (6400, 3200)),
+        ([8000, 44_100], 16_000, (16_000, 3200)),
+        ([44_100, 48_000], 22_050, (22_050, 11_025)),
+    ],
+)
+def test_the_common_rate_and_band(tmp_path, rates, asked, settled):
+    for seed, rate_hz in enumerate(rates):
+        soundfile.write(tmp_path / f"{seed}.wav", VOWEL.render(rate_hz, seed), rate_hz)
+    examples = extract(cohort_of(tmp_path), VoiceFeatures(rate_hz=asked), engine=Engine(1))
+    assert (examples.extractor.rate_hz, examples.extractor.band_hz) == settled
+    assert examples.extractor.settle(examples.cohort) == examples.extractor
+    assert examples.facts["sample_rate_hz"].tolist() == rates
+
+
+@pytest.mark.parametrize("low_hz", [25_000, 10_000])
+def test_classes_that_differ_only_in_sample_rate_score_chance(tmp_path, low_hz):
+    """As in MEEI. The standard error of this AUC is 0.05 under chance."""
+    rng = np.random.default_rng(0)
+    (tmp_path / "KAYCDALL.TXT").write_text(
+        "PAT_ID\tFILE VOWEL 'AH'\tAGE\tSEX\tDIAGNOSIS\nZZZ000\tZZZ00AN.NSP\t30\tF\tx\n"
+    )
+    for number in range(120):
+        vowel = Vowel(rng.uniform(100, 240), 0.4, rng.uniform(0.2, 1), rng.uniform(1, 4), rng.uniform(15, 30))
+        samples = vowel.render(50_000, rng) + rng.normal(0, 1e-3, 20_000)
+        # The patients' recorder has its own, gentler anti-alias filter.
+        group, rate_hz = ("PATHOL", low_hz) if number % 2 else ("NORM", 50_000)
+        samples = resample_poly(samples, 1, 50_000 // rate_hz)
+        write_nsp(tmp_path / group / "AH" / f"P{number:04}AN.NSP", as_int16(samples), rate_hz)
+    examples = extract(read_meei(tmp_path), VoiceFeatures(), engine=Engine(1))
+    result = evaluate(examples, permutations=0, engine=Engine(1))
+    assert result.confounders.auc.value == 1
+    assert abs(result.auc - 0.5) < 0.15
+
+
+def test_quality_checks(tmp_path):
+    samples = VOWEL.render(16_000, 0)
+    clean = measure(tmp_path, samples)
+    assert clean.facts == pytest.approx(
+        {"sample_rate_hz": 16_000, "duration_s": 0.6, "level_dbfs": 20 * np.log10(samples.std()), "clipped_percent": 0},
+        abs=0.1,
+    )
+    assert "clipped" in measure(tmp_path, 0.5 * (3 * samples).clip(-1, 1)).notes[0]
+    assert "no voicing" in measure(tmp_path, Vowel(hnr_db=-60).render(16_000, 0)).notes[0]
+    for reason, signal, settings in [
+        (r"shorter than 0\.2 s", samples[:1600], {}),
+        ("min_duration_s", samples, {"min_duration_s": 2}),
+        ("nearly silent", np.concatenate([samples * 5e-4, [0.9]]), {}),
+        ("below the 22050 Hz", samples, {"rate_hz": 22_050, "band_hz": 11_025}),
+    ]:
+        with pytest.raises(Unusable, match=reason):
+            measure(tmp_path, signal, **settings)
+    with pytest.raises(InputError, match=r"features\.rate_hz is 16\."):
+        VoiceFeatures(rate_hz=16)
+
+
+def test_models_see_logarithms_and_exports_keep_units(tmp_path):
+    soundfile.write(tmp_path / "a.wav", VOWEL.render(16_000, 0), 16_000)
+    examples = extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))
+    natural, modelled = examples.measured["a.wav"].values.iloc[0], examples.features.iloc[0]
+    assert natural["f0_mean_hz"] == pytest.approx(120, abs=1)
+    assert modelled["jitter_local_percent"] == pytest.approx(np.log(natural["jitter_local_percent"]), abs=0.01)
+    assert modelled["hnr_db"] == natural["hnr_db"]
+
+
+def test_the_default_audio_path_imports_no_heavy_or_restricted_library(tmp_path):
+    soundfile.write(tmp_path / "a.wav", VOWEL.render(16_000, 0), 16_000)
+    code = (
+        "import sys; from vfml.datasets.cohort import Recording; from vfml.features.voice import VoiceFeatures;"
+        "VoiceFeatures().measure(Recording.of(sys.argv[1]));"
+        "assert not {'torch', 'opensmile', 'parselmouth', 'av'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.wav"], check=True)
+
+
+def test_every_real_format_is_measured_or_refused_with_its_reason(data):
+    refusals = {"all_zeros.wav": "is silent", "nearly_silent.wav": "nearly silent", "no_frames.wav": "no samples"}
+    extractor, paths = VoiceFeatures(), list((data / "formats").iterdir())
+    assert len(paths) == 9
+    for path in paths:
+        if path.name in refusals:
+            with pytest.raises((InputError, Unusable), match=refusals[path.name]):
+                extractor.inspect(Recording.of(path))
+                extractor.measure(Recording.of(path))
+        else:
+            extractor.inspect(Recording.of(path))
+            assert np.isfinite(extractor.measure(Recording.of(path)).values["cpps_db"]).all()
