@@ -2,3 +2,5 @@
 _target_: vfml.features.cepstral.Cepstral
 kind: lpcc
 order: 12
+default_dataset: sim_edema
+default_model: vq

@@ -2,3 +2,5 @@
 _target_: vfml.features.densities.Densities
 summary: densities
 bins: 20
+default_dataset: sim_parkinson
+default_model: rf

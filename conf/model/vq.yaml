@@ -2,3 +2,5 @@
 _target_: vfml.models.vq.VQ
 words: 64
 codebooks: per_class
+default_features: cepstral
+default_dataset: sim_edema

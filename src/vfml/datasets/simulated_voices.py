@@ -70,7 +70,7 @@ class SimulatedVowels(_Voices):
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedEdema(_Voices):
-    """Healthy voices, oedema (low and rough) and paresis (breathy), at 2:2:1 and 25 kHz."""
+    """Healthy voices, oedema (rough, with low pitch and formants) and paresis (breathy), at 2:2:1 and 25 kHz."""
 
     name: ClassVar[str] = "sim_edema"
 
@@ -81,7 +81,8 @@ class SimulatedEdema(_Voices):
         diagnosis = (None, "edema", "paresis", None, "edema")[number % 5]
         severity = self.effect * rng.uniform(0.5, 1.3)
         if diagnosis == "edema":
-            voice = replace(_hoarse(voice, severity), f0_hz=voice.f0_hz * 0.8**severity)
+            formants_hz = tuple(centre_hz * 0.92**severity for centre_hz in voice.formants_hz)
+            voice = replace(_hoarse(voice, severity), f0_hz=voice.f0_hz * 0.8**severity, formants_hz=formants_hz)
         elif diagnosis == "paresis":
             voice = _breathy(_hoarse(voice, severity), severity)
         columns = {"label": "pathological" if diagnosis else "healthy", "diagnosis": diagnosis}

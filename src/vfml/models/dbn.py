@@ -32,6 +32,7 @@ _LIMITS = {
 }
 # A stack larger than this no longer fits the processor's cache, and trains slower than its halves.
 _STACK_WEIGHTS = 100_000
+_STACK_CELLS = 20_000_000  # each member may hold its own scaled copy of the matrix
 
 
 class DBN(ClassifierMixin, BaseEstimator):
@@ -52,7 +53,7 @@ class DBN(ClassifierMixin, BaseEstimator):
         "layers": {"low": 1, "high": 3},
         "pretrain_rate": {"low": 0.001, "high": 0.03, "log": True},
         "learning_rate": {"low": 0.001, "high": 0.03, "log": True, "grid": [0.003, 0.01]},
-        "weight_decay": {"low": 0.01, "high": 1.0, "log": True},
+        "weight_decay": {"low": 0.03, "high": 3.0, "log": True},
     }
 
     def __init__(
@@ -65,7 +66,7 @@ class DBN(ClassifierMixin, BaseEstimator):
         gibbs_steps: int = 1,
         epochs: int = 20,
         learning_rate: float = 0.003,
-        weight_decay: float = 0.1,
+        weight_decay: float = 1.0,
         batch_size: int = 32,
         random_state: int | None = 0,
     ) -> None:
@@ -164,6 +165,7 @@ class _Folds:
     network: DBN
     X: np.ndarray
     threads = False
+    folds_at_once = 5
 
     def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> np.ndarray:
         decisions = np.zeros((len(candidates), *batch.weights.shape))
@@ -171,7 +173,8 @@ class _Folds:
             network = clone(self.network).set_params(**candidate)
             network._check_settings()
             steps = network._steps_per_epoch(batch.weights)
-            room = max(1, _STACK_WEIGHTS // ((self.X.shape[1] + network.units // 2) * network.units))
+            size = (self.X.shape[1] + network.units // 2) * network.units
+            room = max(1, min(_STACK_WEIGHTS // size, _STACK_CELLS // self.X.size))
             for length in np.unique(steps):
                 alike = np.flatnonzero(steps == length)
                 for fits in np.array_split(alike, -(-len(alike) // room)):
@@ -179,14 +182,11 @@ class _Folds:
         return decisions
 
     def _decide_stack(self, network: DBN, batch: Batch, fits: np.ndarray, out: np.ndarray) -> None:
-        mean, scale = batch.scaling.mean[batch.fold[fits], None], batch.scaling.scale[batch.fold[fits], None]
-
-        def inputs(rows: np.ndarray) -> np.ndarray:
-            values = (self.X[rows] - mean) / scale
-            values[np.isnan(values)] = 0
-            return _squash(values)
-
-        stack = network._train(inputs, self.X.shape[1], batch.y.astype(int), batch.weights[fits])
+        folds, view = np.unique(batch.fold[fits], return_inverse=True)
+        tables = np.stack([_squash(batch.scaling.apply(self.X, fold)) for fold in folds])
+        stack = network._train(
+            lambda rows: tables[view[:, None], rows], self.X.shape[1], batch.y.astype(int), batch.weights[fits]
+        )
         for member, fit in enumerate(fits):
             layers = [rbm.Layer(layer.weights[member], layer.bias[member]) for layer in stack]
             logits = _forward(layers, batch.scaling.apply(self.X[batch.tested[fit]], batch.fold[fit]))

@@ -26,7 +26,7 @@ CYCLE_MEASURES = (
 LEAST_TREMOR_SPAN_S = 0.6
 """Three periods of the slowest tremor."""
 
-_PULSE_RATE_HZ = 48_000
+_PULSE_RATE_HZ, _PULSE_POINTS = 48_000, 256
 _HARMONICS, _PADDING = 8, 4
 _FIT_STEPS, _DAMPING = 12, 1e-3
 _TREMOR_GRID_HZ = 500
@@ -36,9 +36,14 @@ def cycle_measures(samples: Floats, *, rate_hz: int) -> Array:
     """The `CYCLE_MEASURES` of each glottal cycle of a vowel, with shape (cycles, 8), and NaN across breaks."""
     cycles = mark_cycles(samples, rate_hz, track_pitch(spectrogram(samples, rate_hz)))
     source = glottal_source(samples, rate_hz)
+    # One vocal tract for the whole vowel. Filters fitted frame by frame beat against a high f0, which reads as tremor.
+    voiced = np.minimum(cycles.time_s / source.hop_s, len(source.tract) - 1).astype(int)
+    tract = source.tract[voiced].mean(axis=0) if len(voiced) else np.ones(1)
+    derivative = np.convolve(samples - samples.mean(), tract)[: len(samples)].astype(np.float32)
+    derivative *= np.sign(derivative @ source.derivative)
     # Closure is a sharp dip. On a coarse grid its depth varies with where the samples fall, which reads as unbalance.
-    fine = soxr.resample(source.derivative, rate_hz, _PULSE_RATE_HZ)
-    pulses = glottal_pulses(replace(source, derivative=fine, rate_hz=_PULSE_RATE_HZ), cycles)
+    fine = soxr.resample(derivative, rate_hz, _PULSE_RATE_HZ)
+    pulses = glottal_pulses(replace(source, derivative=fine, rate_hz=_PULSE_RATE_HZ), cycles, _PULSE_POINTS)
     body_mass, body_stiffness, cover_mass, cover_stiffness = fold_mechanics(pulses, cycles.period_s)
     amplitude = np.where(np.isfinite(cycles.period_s), cycles.amplitude, np.nan)
     series = (cycles.period_s, amplitude, body_mass, body_stiffness, cover_mass, cover_stiffness)

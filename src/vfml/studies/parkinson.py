@@ -1,0 +1,87 @@
+"""The Parkinson's study's own analysis: densities against means and SDs, under three classifiers."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vfml.evaluation.metrics import by_subgroup
+from vfml.evaluation.result import Result
+from vfml.features.densities import Densities, Histograms
+from vfml.reporting.page import Plot, Section, Table
+from vfml.reporting.style import DASHES, new_figure
+from vfml.signals.biomechanics import CYCLE_MEASURES
+from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
+
+MODELS = {"knn": "k-NN", "svm": "SVM", "rf": "Random forest"}
+_SUMMARIES = {"densities": "densities", "moments": "means and SDs"}
+_SEXES = {"f": "women", "m": "men"}
+_TITLES = (
+    "Jitter",
+    "Shimmer",
+    "Body mass unbalance",
+    "Body stiffness unbalance",
+    "Cover mass unbalance",
+    "Cover stiffness unbalance",
+    "Tremor, 5-8 Hz",
+    "Tremor, 8-12 Hz",
+)
+
+
+def classifiers(result: Result) -> Section:
+    """k-NN, SVM and random forest on the study's folds, for each summary of the cycles and each sex."""
+    examples, extractor = result.examples, result.examples.extractor
+    variants = {extractor.name if extractor else "table": examples}
+    if isinstance(extractor, Densities):
+        variants = {name: replace(examples, extractor=replace(extractor, summary=name)) for name in _SUMMARIES}
+    rows, metrics = [], {}
+    for summary, variant in variants.items():
+        for model, title in MODELS.items():
+            other = result.rerun(model, examples=variant)
+            row = {"Features": _SUMMARIES.get(summary, summary), "Classifier": title, "AUC": str(other.metrics["auc"])}
+            found: dict[str, Any] = {name: other.metrics[name]._asdict() for name in ("auc", "accuracy")}
+            sexes: dict[str, Any] = by_subgroup(other.scored).get("sex", {})
+            row |= {f"AUC, {_SEXES[sex]}": own["auc"].value for sex, own in sexes.items()}
+            row |= {"Accuracy": other.metrics["accuracy"].value}
+            row |= {f"Accuracy, {_SEXES[sex]}": own["accuracy"].value for sex, own in sexes.items()}
+            found |= {sex: {name: own[name]._asdict() for name in ("auc", "accuracy")} for sex, own in sexes.items()}
+            rows.append(row)
+            metrics[f"{summary}_{model}"] = found
+
+    baseline = age_and_sex_auc(result)
+    separately = f" Each {result.units.by} has its own models." if result.units.by else ""
+    blocks: list[str | Table | Plot] = [
+        f"Every row uses the study's folds and feature selection.{separately} The study's result is the model named "
+        "beforehand; the best row of this table would overstate it.",
+        Table(
+            pd.DataFrame(rows), f"AUC with its 95% interval. {age_and_sex_sentence(baseline)}".strip(), "classifiers"
+        ),
+    ]
+    if isinstance(extractor, Densities):
+        blocks.append(_density_plot(result, extractor.bins))
+    return Section("Classifiers and summaries", blocks, {"classifiers": metrics, "age_and_sex_auc": baseline._asdict()})
+
+
+def _density_plot(result: Result, bins: int) -> Plot:
+    features, recordings = result.examples.features, result.examples.cohort.recordings
+    step = Histograms(bins).fit(features)
+    shares = pd.DataFrame(step.transform(features) * 100 / bins, features.index)
+    means = shares.groupby([recordings["label"], recordings["subject"]]).mean().groupby("label").mean()
+    figure, panels = new_figure(9.0, 4.2, rows=2, columns=len(CYCLE_MEASURES) // 2)
+    for measure, (axes, title) in enumerate(zip(panels.flat, _TITLES, strict=True)):
+        axes.set_title(title, fontsize="medium")
+        axes.set_xlabel("%")
+        if np.isnan(step.low_[measure]):
+            axes.text(0.5, 0.5, "not measured", ha="center", transform=axes.transAxes)
+            continue
+        edges = np.linspace(step.low_[measure], step.high_[measure], bins + 1)
+        for place, label in enumerate(result.units.classes):
+            own = means.loc[label].to_numpy().reshape(-1, bins)[measure]
+            axes.stairs(own, edges, label=label, linestyle=DASHES[place % len(DASHES)], linewidth=1.3)
+    panels[0, 0].legend()
+    figure.supylabel("Share of cycles, %", fontsize="medium")
+    caption = (
+        "Each class's mean density. This picture uses the whole cohort's limits; models use their training fold's."
+    )
+    return Plot(figure, caption, "densities")
