@@ -37,7 +37,7 @@ def draw_overlay(axes: Any, frame: Image, masks: Sequence[Image], focus: Image |
 
 
 def _brightened(image: Image) -> np.ndarray:
-    return np.asarray(np.clip(image / max(np.percentile(image, 97), 1), 0, 1) ** 0.8)
+    return np.asarray(np.clip(image / max(np.percentile(image, 99), 1), 0, 1) ** 0.8)
 
 
 def vibration_sections(video: Video, vibration: Vibration) -> list[Section]:

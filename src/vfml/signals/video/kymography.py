@@ -15,6 +15,8 @@ from numpy.typing import NDArray
 from vfml.signals.video.survey import Image, Map, Stretch
 
 GRADIENT_STEP_PX = 8
+_SWAY_S = 0.008  # smoothing that removes the lowest f0 and keeps a tremor
+_FAINT_S = 0.0005
 _KMEANS_SAMPLE = 20_000
 _CHUNK_FRAMES = 64  # keeps the working arrays in the processor's cache
 
@@ -37,7 +39,7 @@ def cut_strips(frames: Iterable[Image], stretch: Stretch, drift_px: NDArray[np.f
     return np.array(strips, dtype=np.uint8).reshape(len(strips), *stretch.region.shape, -1)
 
 
-def cluster_edges(strips: Image, region: NDArray[np.bool_]) -> tuple[Map, Map]:
+def cluster_edges(strips: Image, region: NDArray[np.bool_], fps: float) -> tuple[Map, Map]:
     """Column of the image-left and image-right edge in each frame and row; NaN where closed.
 
     `strips` are grey or RGB. Blue is left out, being mostly noise in a larynx.
@@ -63,9 +65,26 @@ def cluster_edges(strips: Image, region: NDArray[np.bool_]) -> tuple[Map, Map]:
     for start in range(0, len(strips), _CHUNK_FRAMES):
         chunk = features(np.arange(start, min(start + _CHUNK_FRAMES, len(strips))))
         depth = sum((w * feature for w, feature in zip(weights, chunk, strict=True)), offset)
-        edges.append(find_edges(np.asarray(depth), region))
-    left, right = np.concatenate(edges, axis=1)
-    return left, right
+        inside = np.where(region, depth, np.float32(-1e3))
+        edges.append([*find_edges(np.asarray(depth), region), inside.max(axis=-1), inside.argmax(axis=-1)])
+    left, right, deepest, column = np.concatenate(edges, axis=1, dtype=np.float32)
+    return _with_faint_slits(left, right, deepest, column, max(1, round(_FAINT_S * fps)))
+
+
+def _with_faint_slits(left: Map, right: Map, deepest: Map, column: Map, frames: int) -> tuple[Map, Map]:
+    """Blur keeps a slit under a pixel wide out of the dark cluster, which would shorten every open phase.
+
+    So for a few `frames` around an opening, a row is as wide as it is darker than its own closed state.
+    """
+    closed = np.minimum(np.percentile(deepest, 5, axis=0), -1e-9)
+    share = np.minimum(1 - deepest / closed, 1).astype(np.float32)
+    is_open = np.isfinite(left)
+    centre = np.where(is_open, (left + right) / 2, column)
+    window = np.ones((2 * frames + 1, 1), np.uint8)
+    highest, lowest = (cv2.dilate(np.where(is_open, sign * centre, np.float32(-1e3)), window) for sign in (1, -1))
+    continues = (centre < highest + 1.5) & (centre > -lowest - 1.5)
+    faint = continues & (share > 0.35) & ~(right - left >= share)
+    return np.where(faint, centre - share / 2, left), np.where(faint, centre + share / 2, right)
 
 
 def _denoised(stack: Image) -> Image:
@@ -118,8 +137,20 @@ def find_edges(depth: Map, region: NDArray[np.bool_]) -> tuple[Map, Map]:
     return left, right
 
 
-def fit_midline(left: Map, right: Map) -> NDArray[np.float64]:
-    """The column of the midline in each row: the straight line on which the folds come closest."""
+def fit_midline(left: Map, right: Map, fps: float) -> NDArray[np.float64]:
+    """The column of the midline in each frame and row: the straight line on which the folds come closest.
+
+    It follows the slow sway of the glottis against the tissue around it, which motion compensation cannot see.
+    """
+    width = np.nan_to_num(right - left)
+    moment = (np.nan_to_num((left + right) / 2 - _closest_line(left, right)) * width).sum(axis=1)
+    sums = np.column_stack([moment, width.sum(axis=1)])
+    moment, area = cv2.GaussianBlur(sums, (1, 0), 1, sigmaY=_SWAY_S * fps).T
+    sway = ((moment - area * moment.sum() / area.sum()) / (area + 0.02 * area.max()))[:, None].astype(np.float32)
+    return np.asarray(_closest_line(left - sway, right - sway) + sway)
+
+
+def _closest_line(left: Map, right: Map) -> NDArray[np.float64]:
     width = np.nan_to_num(right - left)
     closeness = (width > 0) / (width + 1) ** 3
     rows = np.flatnonzero(closeness.any(axis=0))

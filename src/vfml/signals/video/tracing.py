@@ -111,20 +111,20 @@ def trace_glottis(video: Frames, fps: float, segmenter: MaskSource | None = None
         wanted = islice(frames, stretch.start - position, stretch.stop - position)
         strips, position = cut_strips(wanted, stretch, found.drift_px), stretch.stop
         if segmenter is None:
-            low, high = cluster_edges(strips, stretch.region)
+            low, high = cluster_edges(strips, stretch.region, fps)
         else:
             cut = cut_strips(masks.unpack(span, shape), stretch, found.drift_px)[..., 0]
             low, high = find_edges(cut - np.float32(127.5), stretch.region)
         rows = np.flatnonzero((high > low).mean(axis=0) > 0.03)
         if len(rows) < 3:
             continue
-        middle, step = fit_midline(low, high), stretch.step_px
+        middle, step = fit_midline(low, high, fps), stretch.step_px
         sides = np.nan_to_num(np.stack([high - middle, middle - low], axis=1)).astype(np.float32)
         width = sides.sum(axis=1, keepdims=True)
         side_area[span] = np.clip(sides, 0, width).sum(axis=2) * step**2
         area[span] = side_area[span].sum(axis=1)
         edges[span] = _resampled(sides[..., rows[0] : rows[-1] + 1]) * step
-        ends = np.array([[middle[rows[0]], rows[0] - 0.5, 1], [middle[rows[-1]], rows[-1] + 0.5, 1]])
+        ends = np.stack(np.broadcast_arrays(middle[:, rows[[0, -1]]], [rows[0] - 0.5, rows[-1] + 0.5], 1.0), axis=-1)
         midline[span] = ends @ stretch.to_frame.T + found.drift_px[span, None]
         if (movement := float(np.abs(np.diff(area[span])).sum())) > strongest:
             strongest = movement
@@ -154,8 +154,9 @@ def _excerpt(
     for position in KYMOGRAM_POSITIONS:
         row = int(rows[0] + position * (rows[-1] + 1 - rows[0]))
         kymogram = np.ascontiguousarray(strips[start : start + count, row])
-        centre = (float(np.clip(middle[row], 0, strips.shape[2] - 1)), (count - 1) / 2)
-        images.append(cv2.getRectSubPix(kymogram, (2 * half + 1, count), centre))
+        x = (middle[start : start + count, row, None] + np.arange(-half, half + 1)).astype(np.float32)
+        y = np.indices(x.shape, np.float32)[0]
+        images.append(cv2.remap(kymogram, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
     stack = np.array(images, dtype=np.uint8).reshape(len(images), count, 2 * half + 1, -1)
     return Kymograms(stretch.start + start, stack, stretch.step_px)
 

@@ -16,12 +16,13 @@ LEAST_FRAMES_PER_CYCLE = 3.0
 CLOSED_SHARE = 0.02  # of a cycle's greatest area: at or under it the glottis counts as closed
 ONSET_SHARE = 0.1  # of the steady peak-to-peak area
 _MEASURABLE_SHARE = 0.2
+_CROSSING_SHARE = 0.4  # under half, so that a weak pulse between strong ones still counts
 _LEAST_RANGE_PX = 3.0
 
 
 @dataclass(frozen=True)
 class Cycles:
-    """Vibration cycles in fractional frames. Each runs from a half-height crossing to the next.
+    """Vibration cycles in fractional frames. Each runs from one crossing of 40% height to the next.
 
     Cycles that follow one another without a break share a `segment` number.
     """
@@ -62,10 +63,10 @@ def _at(signal: NDArray[np.floating], times: Series) -> Series:
 
 
 def _crossings(area: Series, window: int) -> Series:
-    """When the area passes half its local range, upward or downward, whichever happens more."""
+    """When the area passes 40% of its local range, upward or downward, whichever happens more."""
     low, high = minimum_filter1d(area, window), maximum_filter1d(area, window)
-    level = (area - low) / np.maximum(high - low, 1e-9) - 0.5
-    # Hysteresis: a ripple around half height is no cycle.
+    level = (area - low) / np.maximum(high - low, 1e-9) - _CROSSING_SHARE
+    # Hysteresis: a ripple around that height is no cycle.
     decided = np.flatnonzero((np.abs(level) > 0.12) & (high > low))
     found = []
     for sign in (1, -1):
@@ -73,9 +74,9 @@ def _crossings(area: Series, window: int) -> Series:
         arrivals = decided[1:][above[1:] & ~above[:-1]]
         passes = np.flatnonzero((sign * level[:-1] <= 0) & (sign * level[1:] > 0))
         before = passes[np.searchsorted(passes, arrivals) - 1]
-        half = (low + high)[before + 1] / 2
+        height = (low + _CROSSING_SHARE * (high - low))[before + 1]
         step = area[before + 1] - area[before]
-        found.append(before + np.clip((half - area[before]) / np.where(step, step, 1), 0, 1))
+        found.append(before + np.clip((height - area[before]) / np.where(step, step, 1), 0, 1))
     # The upward ones, unless the clip is so short that one more crossing matters.
     rising, falling = found
     return np.asarray(falling if len(rising) < min(len(falling), 4) else rising, dtype=np.float64)
@@ -120,18 +121,29 @@ def _steady_runs(area: Series, marks: Series, fps: float, video_frames: int) -> 
     breaks = np.flatnonzero(jump | (good[1:] != good[:-1])) + 1
     runs = []
     for first, last in pairwise([0, *breaks, len(good)]):
-        typical = np.median(period[first:last])
-        if not good[first] or last - first < np.clip(video_frames // typical - 2, 1, 4):
-            continue
-        frames = np.arange(np.ceil(marks[first]), marks[last])
-        lag = np.interp(frames, marks[first:last], period[first:last])
-        if last - first > 1:
-            inside = frames + lag <= marks[last]
-            now, later = _at(area, frames[inside]), _at(area, (frames + lag)[inside])
-            if np.mean((now - later) ** 2) > now.var() + later.var() - np.sqrt(now.var() * later.var()):
-                continue  # under half of the variation repeats
-        runs.append(marks[first : last + 1])
+        run = marks[first : last + 1]
+        fewest = np.clip(video_frames // np.median(period[first:last]) - 2, 1, 3)
+        depth = np.median(size[first:last] / high[first:last])
+        if good[first] and last - first >= fewest and _vibrates(area, run, depth):
+            runs.append(run)
     return runs
+
+
+def _vibrates(area: Series, marks: Series, depth: float) -> bool:
+    """Whether the area swings deeply and smoothly, as even an irregular voice's does, or repeats beyond chance."""
+    frames = np.arange(np.ceil(marks[0]), marks[-1])
+    if depth > 0.4 and np.median(np.diff(marks)) > 7 and _likeness(area, frames, frames - 1) > 0.7:
+        return True
+    later = frames + np.interp(frames, marks[:-1], np.diff(marks))
+    inside = later <= marks[-1]
+    # Noise repeats for a few cycles now and then, so the fewer they are, the more alike they must be.
+    needed = max(0.6, np.tanh(4.5 / np.sqrt(len(marks))))
+    return len(marks) > 2 and _likeness(area, frames[inside], later[inside]) > needed
+
+
+def _likeness(area: Series, first: Series, second: Series) -> float:
+    a, b = (values - values.mean() for values in (_at(area, first), _at(area, second)))
+    return float(a @ b / max(np.sqrt((a @ a) * (b @ b)), 1e-12))
 
 
 def voiced_segments_s(area_px: NDArray[np.floating], cycles: Cycles, fps: float) -> Series:
@@ -192,11 +204,18 @@ def _zero_time(flank: Series, time: Series, period: float) -> float:
     ends the flank early, so the line through its last clear frames may run slightly past that bound.
     """
     last = len(flank) - 2
-    clear = int(np.flatnonzero(flank > 0.15 * flank[0])[-1])
+    clear = [int(np.flatnonzero(flank > share * flank[0])[-1]) for share in (0.15, 0.3)]
     found = [(time[last] + time[-1]) / 2] if last < 1 else [time[last]]
-    for near, latest in ((last, time[-1]), (clear, time[-1] + 0.02 * period)):
-        if near >= 1 and (fall := flank[near - 1] - flank[near]) > 0:
-            found.append(min(time[near] + flank[near] / fall * (time[near] - time[near - 1]), latest))
+    for near, latest in [(last, time[-1]), *((frame, time[-1] + 0.01 * period) for frame in clear)]:
+        if near < 1 or flank[near] >= flank[near - 1]:
+            continue
+        step = time[near] - time[near - 1]
+        slope, curve = (flank[near] - flank[near - 1]) / step, 0.0
+        if near >= 2:  # a flank that steepens arrives sooner than its chord
+            earlier = (flank[near - 1] - flank[near - 2]) / (time[near - 1] - time[near - 2])
+            curve = min((slope - earlier) / (time[near] - time[near - 2]), 0.0)
+        slope += curve * step
+        found.append(min(time[near] + 2 * flank[near] / (np.sqrt(slope**2 - 4 * curve * flank[near]) - slope), latest))
     return float(max(found))
 
 

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from vfml.datasets.simulated_video import SimulatedVideos
+from vfml.engine import Engine
+from vfml.errors import InputError
+from vfml.evaluation.result import evaluate
+from vfml.evaluation.splits import CV
+from vfml.features.extraction import extract
+from vfml.features.hsv import HsvFeatures
+from vfml.models.kymogram_cnn import KymogramCNN
+from vfml.signals.video.measures import KYMOGRAM_IMAGE_SHAPE
+from vfml.studies import dbn_hsv
+
+
+def test_the_baselines_share_the_studys_folds(tmp_path, monkeypatch):
+    cohort = SimulatedVideos(subjects=18, duration_s=0.08, effect=1.5).cohort(tmp_path)
+    examples = extract(cohort, HsvFeatures(), engine=Engine(1))
+    result = evaluate(examples, "dbn", cv=CV("kfold", 3), search="none", permutations=0, engine=Engine(1))
+    assert examples.excluded.empty and result.auc > 0.75
+
+    reruns, rerun = [], result.rerun
+    monkeypatch.setattr(result, "rerun", lambda *args, **options: reruns.append(rerun(*args, **options)) or reruns[-1])
+    monkeypatch.setattr(dbn_hsv, "KymogramCNN", lambda: KymogramCNN(steps=10))
+    table = dbn_hsv.baselines(result).blocks[-1].frame
+    assert table["model"].tolist() == ["deep belief network", "decision tree", "k-NN", "CNN on kymograms"]
+    assert (table["ms per prediction"] > 0).all()
+    assert all(np.array_equal(other.folds.test, result.folds.test) for other in reruns)
+    assert len(dbn_hsv.kymograms(result).blocks[0].figure.axes) == 24
+
+
+def test_the_cnn_tells_a_slit_from_a_pulse_on_either_side():
+    rng = np.random.default_rng(0)
+    images, labels = rng.normal(190, 15, (80, *KYMOGRAM_IMAGE_SHAPE)), np.arange(80) % 2
+    images[labels == 0, :, :, 8:11] = 30
+    images[labels == 1, :, 4:16, 6:14] = 30
+    images[40:] = images[40:, ..., ::-1]
+    X = images.reshape(80, -1)
+    model = KymogramCNN(steps=60).fit(X[:40], labels[:40])
+    assert (model.predict(X[40:]) == labels[40:]).all()
+    assert np.array_equal(
+        model.decision_function(X), KymogramCNN(steps=60).fit(X[:40], labels[:40]).decision_function(X)
+    )
+    with pytest.raises(InputError, match="features=kymogram"):
+        KymogramCNN().fit(X[:, :50], labels)
