@@ -28,7 +28,9 @@ from vfml.signals.ambulatory.frames import (
     Frames,
     VoicingLimits,
     measure_frames,
+    runs,
 )
+from vfml.signals.ambulatory.source import FRAME_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.signals.ambulatory.windows import TIMING, TWIN, window_table
 from vfml.storage import digest
@@ -248,7 +250,8 @@ class Ambulatory(Sensor, Extractor):
             facts |= {"sample_rate_hz": _rate_hz(recording), "level_dbfs": level_db, "clipped_percent": clipped_percent}
             notes += [CLIPPED] if clipped_percent > 1 else []
         notes += [doubt] if (doubt := _voicing_doubt(use)) else []
-        return Measured(windows, facts, _fingerprint(frames), tuple(notes), {"voice_use": use})
+        details = {"voice_use": use, "monitored_spans_s": np.transpose(runs(frames.monitored)) * FRAME_S}
+        return Measured(windows, facts, _fingerprint(frames), tuple(notes), details)
 
     def measure(self, recording: Recording) -> Measured:
         measured = self.summarise(recording, self.frames(recording)[0])

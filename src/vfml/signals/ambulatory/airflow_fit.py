@@ -1,15 +1,24 @@
 """Fitting Q1 to Q5: the flow from the neck is made to match oral airflow with its first formant taken out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vfml.signals.ambulatory.airflow import FlowFilter, Neck, band, filter_grid
+from vfml.signals.ambulatory.airflow import (
+    AIRFLOW_MEASURES,
+    Airflow,
+    FlowFilter,
+    Neck,
+    band,
+    filter_grid,
+    inverse_filter,
+    measure_airflow,
+)
 from vfml.signals.ambulatory.airway import Q_LIMITS, Airway, Spectrum
 from vfml.signals.ambulatory.calibration import PoorCalibration
-from vfml.signals.ambulatory.frames import Frames, measure_frames, runs
+from vfml.signals.ambulatory.frames import UNVOICED, VOICED, Frames, measure_frames, runs
 from vfml.signals.ambulatory.source import FRAME_S, Signal, frame_starts, full_scale
 
 F1_HZ = np.arange(250.0, 1101.0, 2.0)
@@ -29,6 +38,15 @@ class NeckFit:
     """RMS difference between the two flows, over the RMS of the reference."""
     vowel_s: tuple[float, float]
     """The stretch that was fitted."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """From oral airflow, then from the neck: the measures throughout, and 50 ms of flow within the fitted vowel."""
+
+    measures: tuple[Airflow, Airflow]
+    flows: tuple[NDArray[np.float32], NDArray[np.float32]]
+    rate_hz: float
 
 
 def cancel_formant(hz: NDArray[np.float64], f1_hz: float | NDArray[np.float64]) -> Spectrum:
@@ -114,6 +132,26 @@ def fit_neck(
         raise PoorCalibration(f"the two flows differ by {error:.0%} after the fit, and the limit is {MOST_ERROR:.0%}")
     neck = Neck(tuple(x[:5]), sign * acc_full_scale_cm_per_s2)
     return NeckFit(neck, f1_hz, x[5] / 1000, float(error), (first * FRAME_S, stop * FRAME_S))
+
+
+def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_scale_ml_per_s: float) -> Comparison:
+    """Both flows over a whole laboratory recording. Each voiced stretch of oral airflow gets its own first formant."""
+    frames, rate_hz = measure_frames(acceleration), acceleration.rate_hz
+    # Whatever is periodic counts: a sustained vowel can be steadier than the limits for daily speech allow.
+    frames.state[frames.rows] = VOICED
+    parts = []
+    for first, stop in zip(*runs(frames.voiced), strict=True):
+        state = np.full(len(frames), UNVOICED, np.uint8)
+        state[first:stop] = VOICED
+        own = oral_filter(fit, rate_hz, flow_full_scale_ml_per_s, first_formant_hz(oral, first, stop))
+        parts.append(measure_airflow(oral, replace(frames, state=state), own))
+    measures = {name: np.concatenate([part.measures[name] for part in parts]) for name in AIRFLOW_MEASURES}
+    reference = Airflow(np.concatenate([part.steps for part in parts]), measures)
+    neck, mouth = inverse_filter(fit.neck, rate_hz), oral_filter(fit, rate_hz, flow_full_scale_ml_per_s)
+    start = round(sum(fit.vowel_s) / 2 * neck.flow_rate_hz)
+    stop = start + round(FRAME_S * neck.flow_rate_hz)
+    flows = mouth.apply(oral, start, stop)[0], neck.apply(acceleration, start, stop)[0]
+    return Comparison((reference, measure_airflow(acceleration, frames, neck)), flows, neck.flow_rate_hz)
 
 
 def _steadiest(frames: Frames) -> tuple[int, int]:

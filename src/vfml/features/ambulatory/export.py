@@ -1,0 +1,177 @@
+"""What ``vfml extract features=ambulatory`` writes."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from vfml.datasets.cohort import Cohort, Recording
+from vfml.datasets.frame_tables import write_columns, write_frames
+from vfml.datasets.tables import write_table
+from vfml.errors import InputError
+from vfml.features.ambulatory.days import Day, days_of, ratings_on
+from vfml.features.ambulatory.extractor import Ambulatory, voice_use
+from vfml.features.ambulatory.sensor import SENSOR_COLUMNS
+from vfml.features.base import Measured
+from vfml.features.extraction import Extraction
+from vfml.progress import say
+from vfml.signals.ambulatory.segments import EDGES_S
+from vfml.signals.ambulatory.voice_use import VoiceUse
+from vfml.storage import plain, write_json
+from vfml.workspace import safe_name
+
+FORMAT_VERSION = 1
+_WHO = ("subject", "label", "pair", "session", "age", "sex", "device")
+
+
+def export(extractor: Ambulatory, extraction: Extraction, out: Path) -> None:
+    """Frames, windows, summaries and profiles. One recording's files lie in ``out`` itself."""
+    cohort, engine = extraction.cohort, extraction.engine
+    alone = len(cohort.recordings) == 1
+    if alone and extractor.start is not None:
+        cohort = replace(cohort, recordings=cohort.recordings.assign(start=str(extractor.start)))
+    recordings = cohort.rows()
+    stems = _unique([Path(recording.id).stem for recording in recordings])
+    tables = [out / "frames.parquet"] if alone else [out / "frames" / f"{stem}.parquet" for stem in stems]
+    jobs = list(zip(recordings, tables, strict=True))
+    if len(jobs) < engine.workers:
+        outcomes = [_measure(extractor, engine.workers, "Measuring", job) for job in jobs]
+    else:
+        work = partial(_measure, extractor, 1, "Measuring" if alone else None)
+        outcomes = list(engine.map(work, jobs, label=None if alone else "Measuring recordings", threads=True))
+    if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
+        raise InputError(*faults)
+    measured = {
+        row.id: outcome for row, outcome in zip(recordings, outcomes, strict=True) if isinstance(outcome, Measured)
+    }
+    for note, count in Counter(note for item in measured.values() for note in item.notes).items():
+        say(note if alone else f"{count} of {len(measured)} recordings: {note}")
+
+    days = days_of(cohort, measured)
+    windows = {id_: table for day in days for id_, table in day.windows(measured).items()}
+    summaries = {row.id: _summary(extractor, row, measured[row.id]) for row in recordings}
+    about = {"format_version": FORMAT_VERSION, "simulated": cohort.simulated}
+    if alone:
+        write_table(next(iter((windows or {"": measured[recordings[0].id].values}).values())), out / "windows.csv")
+        write_json(out / "summary.json", about | summaries[recordings[0].id])
+    else:
+        write_json(out / "summary.json", about | {"recordings": summaries})
+        _write_tables(cohort, days, measured, windows, out)
+        sexes = [extractor.on(row).sex or row.sex for row in recordings]
+        _write_manifest(cohort, [path.relative_to(out).as_posix() for path in tables], sexes, out)
+    if extractor.profile:
+        _write_pages(extractor, replace(extraction, cohort=cohort), days, measured, out)
+
+
+def _measure(
+    extractor: Ambulatory, threads: int, label: str | None, job: tuple[Recording, Path]
+) -> Measured | InputError:
+    recording, path = job
+    try:
+        frames, airflow = extractor.frames(recording, threads=threads, label=label)
+    except InputError as error:
+        return error
+    path.parent.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(min(threads, 2)) as pool:
+        written, measured = pool.submit(write_frames, frames, path), pool.submit(extractor.summarise, recording, frames)
+    written.result()
+    if airflow:
+        write_columns(
+            airflow.columns(), path.with_stem("airflow" if path.parent.name != "frames" else f"{path.stem}.airflow")
+        )
+    return measured.result()
+
+
+def _summary(extractor: Ambulatory, recording: Recording, measured: Measured) -> dict[str, Any]:
+    use, sensor = voice_use(measured), extractor.on(recording)
+    summary: dict[str, Any] = {**use.summary(), "windows": len(measured.values), "frames": use.frames_by_state}
+    summary |= {
+        "notes": measured.notes,
+        "spl_calibration": plain(sensor.spl_line()),
+        "airflow_calibration": plain(sensor.neck()),
+    }
+    if fit := sensor.spl_fit():
+        summary["spl_calibration"] |= {name: getattr(fit, name) for name in ("r_squared", "residual_sd_db", "range_db")}
+    if neck := sensor.neck_fit():
+        summary["airflow_calibration"] |= {"error": neck.error, "f1_hz": neck.f1_hz, "vowel_s": neck.vowel_s}
+    histograms = {name: values for name, values in use.tallies.items() if name.startswith(("voic", "silent", "phrase"))}
+    return summary | {"segments": {"bin_edges_s": EDGES_S, **histograms}}
+
+
+def _write_tables(
+    cohort: Cohort,
+    days: Sequence[Day],
+    measured: Mapping[str, Measured],
+    windows: Mapping[str, pd.DataFrame],
+    out: Path,
+) -> None:
+    who = cohort.recordings.reindex(columns=list(_WHO)).dropna(axis=1, how="all")
+    day_of = {id_: day.name for day in days for id_ in day.offsets_s}
+    stacked = pd.concat(windows).droplevel(1) if windows else pd.DataFrame()
+    write_table(who.assign(day=day_of).join(stacked, how="inner").reset_index(names="path"), out / "windows.csv")
+    rows = []
+    for day in days:
+        use = VoiceUse.pool([voice_use(measured[id_]) for id_ in day.offsets_s])
+        rows.append(
+            {**who.loc[next(iter(day.offsets_s))], "day": day.name, "files": len(day.offsets_s), **use.summary()}
+        )
+    write_table(pd.DataFrame(rows), out / "days.csv")
+
+
+def _write_manifest(cohort: Cohort, paths: list[str], sexes: list[str | None], out: Path) -> None:
+    """The same cohort as frame tables, which are a thirtieth of the size and hold no sound."""
+    if cohort.has("subject"):
+        rows = cohort.recordings.drop(columns=["path", "source", "origin", "channel", *SENSOR_COLUMNS], errors="ignore")
+        rows.insert(0, "path", paths)
+        write_table(rows.assign(sex=sexes, simulated=cohort.simulated), out / "manifest.csv")
+
+
+def _write_pages(
+    extractor: Ambulatory, extraction: Extraction, days: Sequence[Day], measured: Mapping[str, Measured], out: Path
+) -> None:
+    from vfml.reporting.profile import DayProfile, WeekProfile
+
+    cohort = extraction.cohort
+    rows = {row.id: row for row in cohort.rows()}
+    weeks: dict[str, list[DayProfile]] = defaultdict(list)
+    for day in days:
+        sensors = [extractor.on(rows[id_]) for id_ in day.offsets_s]
+        rated = [ratings_on(day, Path(name)) for name in dict.fromkeys(sensor.ratings for sensor in sensors) if name]
+        own = {id_: measured[id_] for id_ in day.offsets_s}
+        ratings = pd.concat(rated).sort_index() if rated else pd.DataFrame()
+        weeks[day.subject or cohort.name].append(
+            DayProfile(day, own, sensors, ratings, extractor.window_s, cohort.simulated)
+        )
+    pages: list[tuple[DayProfile | WeekProfile, Path]] = []
+    for folder, (subject, profiles) in zip(_unique(list(weeks)), weeks.items(), strict=True):
+        home = out if len(weeks) == 1 else out / "profiles" / folder
+        if len(profiles) == 1:
+            pages.append((profiles[0], home / "profile.html"))
+            continue
+        pages.append((WeekProfile(subject, profiles), home / "week.html"))
+        for name, profile in zip(_unique([profile.day.name for profile in profiles]), profiles, strict=True):
+            pages.append((replace(profile, with_laboratory=False), home / "days" / name / "profile.html"))
+    list(extraction.engine.map(_write_page, pages, label="Drawing profiles" if len(pages) > 1 else None))
+    if cohort.has("subject") and len(weeks) > 1:
+        from vfml.studies.voice_use import write_groups
+
+        write_groups(cohort, measured, out)
+
+
+def _write_page(job: tuple[Any, Path]) -> None:
+    page, path = job
+    path.parent.mkdir(parents=True, exist_ok=True)
+    page.write(path)
+
+
+def _unique(names: Sequence[str]) -> list[str]:
+    """File names that stay apart where the file system ignores case."""
+    safe = [safe_name(name) for name in names]
+    counts = Counter(name.casefold() for name in safe)
+    clash = max(counts.values()) > 1
+    return [f"{number}-{name}" if clash else name for number, name in enumerate(safe, 1)]

@@ -1,0 +1,161 @@
+"""Pages for a clinician: one day's voice use, and one person's week."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from vfml.features.ambulatory.days import Day
+from vfml.features.ambulatory.extractor import voice_use
+from vfml.features.ambulatory.sensor import Sensor
+from vfml.features.base import Measured
+from vfml.reporting import sensor as drawings
+from vfml.reporting.page import Plot, Section, Table, write_report
+from vfml.reporting.style import styled
+from vfml.reporting.voice_use import TOTAL_NAMES, day_figure, measure_table, segment_figure, table4_row, week_figure
+from vfml.signals.ambulatory.airflow_fit import compare_flows
+from vfml.signals.ambulatory.voice_use import VoiceUse
+
+# Mean (SD) over the 51 vocally healthy women in Table 4 of Mehta et al. (2015).
+_HEALTHY_WOMEN = {
+    "Phonation time (%)": "9.2 (2.9)",
+    "Cycle dose per hour": "87,954 (30,508)",
+    "Distance dose (m/h)": "330 (129)",
+    "SPL (dB at 15 cm), mean": "83.9 (4.6)",
+    "f0 (Hz), mode": "201 (19)",
+    "CPP (dB), mean": "22.9 (1.0)",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class DayProfile:
+    day: Day
+    measured: Mapping[str, Measured]
+    sensors: Sequence[Sensor]
+    ratings: pd.DataFrame
+    window_s: float
+    simulated: bool
+    with_laboratory: bool = True
+
+    @cached_property
+    def use(self) -> VoiceUse:
+        return VoiceUse.pool([voice_use(item) for item in self.measured.values()])
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for item in self.measured.values() for note in item.notes]
+
+    def write(self, path: Path) -> None:
+        with styled():
+            sections = [self._course(), *_overview(self.use, self.sensors), self._calibration()]
+            sections.append(_laboratory(self.sensors) if self.with_laboratory else None)
+        title = ", ".join(filter(None, ["Daily voice use", self.day.subject, self.day.name]))
+        lead = [_headline(self.use), *dict.fromkeys(self.notes)]
+        write_report(path, title, lead, list(filter(None, sections)), simulated=self.simulated)
+
+    def _course(self) -> Section | None:
+        tables, spans = [], []
+        for id_, offset_s in self.day.offsets_s.items():
+            item = self.measured[id_]
+            spans += [(offset_s + start, offset_s + stop) for start, stop in item.details["monitored_spans_s"]]
+            if len(item.values):
+                tables.append(item.values.set_index(item.values["start_s"] + offset_s))
+        if not tables:
+            return None
+        figure = day_figure(pd.concat(tables), self.use, spans, self.ratings, self.window_s, self.day.clocked)
+        caption = (
+            f"Each step is a {self.window_s / 60:g}-minute window; a gap had too little voice to measure, and grey is a "
+            "paused recording. At the right is each measure's histogram for the whole day."
+        )
+        return Section("Through the day", [Plot(figure, caption, "day")])
+
+    def _calibration(self) -> Section | None:
+        fits = {sensor.calibration: fit for sensor in self.sensors if (fit := sensor.spl_fit())}
+        plots = []
+        for number, (name, fit) in enumerate(fits.items(), 1):
+            caption = (
+                f"{Path(str(name)).name}: SPL = {fit.line.slope:.2f} x level + {fit.line.offset_db:.1f} dB, from "
+                f"{len(fit.spl_db)} frames over {fit.range_db:.0f} dB. R² {fit.r_squared:.2f}, residual SD {fit.residual_sd_db:.1f} dB."
+            )
+            plots.append(Plot(drawings.calibration_figure(fit), caption, f"calibration{number}"))
+        return Section("SPL calibration", plots) if plots else None
+
+
+@dataclass(frozen=True, eq=False)
+class WeekProfile:
+    subject: str
+    days: Sequence[DayProfile]
+
+    def write(self, path: Path) -> None:
+        uses = {f"{number}. {profile.day.name}": profile.use for number, profile in enumerate(self.days, 1)}
+        whole, sensors = VoiceUse.pool(list(uses.values())), [sensor for day in self.days for sensor in day.sensors]
+        shown = [name for name, _ in TOTAL_NAMES.values() if "/h" not in name and "per hour" not in name]
+        rows = pd.DataFrame([table4_row(use) for use in uses.values()]).filter([*shown, *list(_HEALTHY_WOMEN)[3:]])
+        rated = pd.DataFrame([profile.ratings.mean() for profile in self.days]).rename(columns=str.capitalize)
+        table = pd.concat([pd.Series(list(uses), name="Day"), rows, rated], axis=1)
+        with styled():
+            plot = Plot(week_figure(uses), "Dots are medians, and lines span the 5th to the 95th percentile.", "week")
+            caption = "Each day's own page is in the folder days." + " Ratings are the day's mean." * (not rated.empty)
+            sections = [Section("Day by day", [plot, Table(table, caption, "days")])]
+            sections += filter(None, [*_overview(whole, sensors), _laboratory(sensors)])
+        lead = [f"Over {len(uses)} days: {_headline(whole)[0].lower()}{_headline(whole)[1:]}"]
+        lead += dict.fromkeys(note for profile in self.days for note in profile.notes)
+        if self.days[0].day.subject is None:
+            lead.append("The files in this folder are taken to be one person's, a day each.")
+        write_report(path, f"Weekly voice use, {self.subject}", lead, sections, simulated=self.days[0].simulated)
+
+
+def _headline(use: VoiceUse) -> str:
+    summary, monitored = use.summary(), _duration(use.monitored_time_s)
+    if not summary["phonation_time_s"]:
+        return f"No voice was found in {monitored} of monitoring."
+    loudness = f" and {summary['spl_db_mean']:.0f} dB SPL" if "spl_db_mean" in summary else ""
+    return (
+        f"Voiced for {_duration(summary['phonation_time_s'])} of {monitored} monitored "
+        f"({summary['phonation_percent']:.1f}%), typically at {summary['f0_hz_mode']:.0f} Hz{loudness}."
+    )
+
+
+def _duration(seconds: float) -> str:
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return f"{seconds:.3g} s" if seconds < 120 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
+
+
+def _overview(use: VoiceUse, sensors: Sequence[Sensor]) -> list[Section]:
+    if "f0_hz" not in use.distributions:
+        return []
+    row = pd.Series(table4_row(use)).filter(
+        list(dict.fromkeys([*(name for name, _ in TOTAL_NAMES.values()), *_HEALTHY_WOMEN]))
+    )
+    totals, caption = pd.DataFrame({"Measure": row.index, "Value": row.to_numpy()}), ""
+    if all(sensor.sex == "f" for sensor in sensors):
+        totals["Healthy women, mean (SD)"] = [_HEALTHY_WOMEN.get(name, "") for name in row.index]
+        caption = "For comparison: a week of 51 vocally healthy women, most of them singers (Mehta et al. 2015). Not clinical norms."
+    tables = [Table(totals, caption, "doses"), Table(measure_table(use), "Over voiced 50 ms frames.", "measures")]
+    rest = Plot(
+        segment_figure(use),
+        "A silence counts only if voicing comes before and after it, with no pause between.",
+        "segments",
+    )
+    sections = [Section("Vocal dose and voice quality", tables), Section("Voicing and rest", [rest])]
+    if "mfdr_by_spl" in use.tallies and use.tally("mfdr_spl_products")[0, 0] >= 30:
+        figure, r, slope = drawings.mfdr_figure(use)
+        caption = f"Maximum flow declination rate. SPL rises {slope:.2f} dB for each dB of it (r = {r:.2f})."
+        sections.append(Section("Glottal airflow", [Plot(figure, caption, "mfdr")]))
+    return sections
+
+
+def _laboratory(sensors: Sequence[Sensor]) -> Section | None:
+    plots = []
+    for number, sensor in enumerate({sensor.airflow: sensor for sensor in sensors}.values(), 1):
+        if (fit := sensor.neck_fit()) and sensor.flow_full_scale_ml_per_s:
+            comparison = compare_flows(*sensor.laboratory(), fit, sensor.flow_full_scale_ml_per_s)
+            caption = (
+                f"{Path(str(sensor.airflow)).name}, fitted from {fit.vowel_s[0]:.1f} to {fit.vowel_s[1]:.1f} s, where the two flows "
+                f"differ by {fit.error:.0%} RMS. Q1 to Q5: {', '.join(f'{q:.2f}' for q in fit.neck.q)}. "
+                "The airway's constants are assumed, and the method has been tested on simulations only."
+            )
+            plots.append(Plot(drawings.comparison_figure(comparison), caption, f"airflow{number}"))
+    return Section("Airflow calibration", plots) if plots else None

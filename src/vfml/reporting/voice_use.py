@@ -1,0 +1,226 @@
+"""Figures and tables of voice use (Mehta et al. 2015, Figures 5 and 9, and the rows of Table 4)."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from vfml.reporting.style import COLOURS, DASHES, GREY, MARKERS, new_figure, shorten
+from vfml.signals.ambulatory.voice_use import VoiceUse
+
+MEASURE_NAMES = {
+    "spl_db": "SPL (dB at 15 cm)",
+    "level_dbfs": "Level (dBFS)",
+    "f0_hz": "f0 (Hz)",
+    "acf_peak": "Autocorrelation peak",
+    "tilt_db_per_octave": "Tilt (dB/octave)",
+    "lh_ratio_db": "LH ratio (dB)",
+    "cpp_db": "CPP (dB)",
+    "h1_h2_db": "H1-H2 (dB)",
+    "ac_flow_ml_per_s": "AC flow (mL/s)",
+    "mfdr_l_per_s2": "MFDR (L/s²)",
+    "open_quotient": "Open quotient",
+    "speed_quotient_percent": "Speed quotient (%)",
+    "flow_h1_h2_db": "Flow H1-H2 (dB)",
+    "naq": "NAQ",
+}
+STATISTIC_NAMES = {
+    "mean": "mean",
+    "mode": "mode",
+    "sd": "SD",
+    "p5": "5th percentile",
+    "p95": "95th percentile",
+    "range": "range",
+}
+# Name, and the divisor that gives the unit in it.
+TOTAL_NAMES = {
+    "monitored_time_s": ("Monitored time (h)", 3600),
+    "phonation_time_s": ("Phonation time (h)", 3600),
+    "phonation_percent": ("Phonation time (%)", 1),
+    "cycle_dose": ("Cycle dose (thousands)", 1000),
+    "cycle_dose_per_h": ("Cycle dose per hour", 1),
+    "distance_dose_m": ("Distance dose (m)", 1),
+    "distance_dose_m_per_h": ("Distance dose (m/h)", 1),
+}
+_IN_PROFILE = (
+    "spl_db",
+    "level_dbfs",
+    "f0_hz",
+    "cpp_db",
+    "tilt_db_per_octave",
+    "lh_ratio_db",
+    "h1_h2_db",
+    "mfdr_l_per_s2",
+)
+_BIN_STARTS = ("0.05", "0.1", "0.3", "1", "3", "10", "30", "100", "300", "1000", "3000")
+
+
+def table4_row(use: VoiceUse) -> dict[str, float]:
+    """The statistics of the paper's Table 4 that a period has, by their names in print."""
+    summary = use.summary()
+    row = {name: summary[key] / unit for key, (name, unit) in TOTAL_NAMES.items()}
+    for measure, name in MEASURE_NAMES.items():
+        for key, statistic in STATISTIC_NAMES.items():
+            if key != ("mean" if measure == "f0_hz" else "mode"):
+                row[f"{name}, {statistic}"] = summary.get(f"{measure}_{key}", np.nan)
+    return {name: value for name, value in row.items() if np.isfinite(value)}
+
+
+def measure_table(use: VoiceUse) -> pd.DataFrame:
+    shown = {
+        "mean": "Mean",
+        "sd": "SD",
+        "mode": "Mode",
+        "p5": "5th percentile",
+        "p95": "95th percentile",
+        "skew": "Skewness",
+    }
+    rows = {
+        name: use.distributions[key].statistics() for key, name in MEASURE_NAMES.items() if key in use.distributions
+    }
+    return pd.DataFrame(rows).T.reindex(columns=list(shown)).rename(columns=shown).reset_index(names="Measure")
+
+
+def fixed_figure(
+    width_in: float, height_in: float, rows: int, columns: int, margins_in: Sequence[float], **grid: Any
+) -> tuple[Figure, Any]:
+    """A figure with its left, bottom, right and top margins given, which draws in half the time of a solved layout."""
+    left, bottom, right, top = margins_in
+    grid |= {
+        "left": left / width_in,
+        "bottom": bottom / height_in,
+        "right": 1 - right / width_in,
+        "top": 1 - top / height_in,
+    }
+    figure, axes = new_figure(width_in, height_in, rows, columns, squeeze=False, gridspec_kw=grid)
+    figure.set_layout_engine("none")
+    return figure, axes
+
+
+def day_figure(
+    windows: pd.DataFrame,
+    use: VoiceUse,
+    spans_s: Sequence[tuple[float, float]],
+    ratings: pd.DataFrame,
+    window_s: float,
+    clocked: bool,
+) -> Figure:
+    """``windows`` is indexed by each window's start, on the axis of ``spans_s``: the stretches that were monitored."""
+    measures = [name for name in _IN_PROFILE if name in use.distributions and f"{name}_median" in windows]
+    n = 1 + len(measures) + (not ratings.empty)
+    figure, grid = fixed_figure(
+        9.2, 0.85 + 0.95 * n, n, 2, (0.85, 0.5, 0.1, 0.35), width_ratios=(7, 1), wspace=0.02, hspace=0.2
+    )
+    starts, (begin, end) = windows.index.to_numpy(float), (spans_s[0][0], spans_s[-1][1])
+    stops = np.minimum(starts + window_s, [min(stop for _, stop in spans_s if stop > at) for at in starts])
+    # Each window is a step of its own; a NaN after it breaks the line wherever the next one does not follow.
+    times = np.column_stack([starts, stops, stops]).ravel()
+    apart = np.append(starts[1:] - stops[:-1] > 1, True)
+
+    def steps(column: str) -> np.ndarray:
+        values = windows[column].to_numpy(float)
+        return np.column_stack([values, values, np.where(apart, np.nan, values)]).ravel()
+
+    grid[0, 0].fill_between(times, steps("phonation_percent"), color=COLOURS[0], linewidth=0)
+    grid[0, 0].set(ylim=(0, None), ylabel="Phonation\n(% of time)")
+    for (axes, side), measure in zip(grid[1:], measures, strict=False):
+        axes.plot(times, steps(f"{measure}_p95"), color=COLOURS[1], linewidth=0.7, label="95th percentile")
+        axes.plot(times, steps(f"{measure}_median"), color=COLOURS[0], linewidth=1.4, label="Median")
+        distribution = use.distributions[measure]
+        low, high = (
+            min(axes.get_ylim()[0], distribution.quantiles[2]),
+            max(axes.get_ylim()[1], distribution.quantiles[-3]),
+        )
+        edges = np.linspace(low, high, 31)
+        side.stairs(
+            np.diff(distribution.share_below(edges)), edges, orientation="horizontal", fill=True, color="#9ab8cc"
+        )
+        side.set(ylim=(low, high), xlim=(0, None))
+        axes.set(ylim=(low, high), ylabel=MEASURE_NAMES[measure].replace(" (", "\n("))
+    for number, name in enumerate(ratings):
+        given = ratings[name].dropna()
+        style = {"color": COLOURS[2 + number], "marker": MARKERS[number], "linestyle": DASHES[number], "clip_on": False}
+        grid[-1, 0].plot(given.index, given, label=name.capitalize(), **style)
+        begin, end = min(begin, *ratings.index), max(end, *ratings.index)
+    if not ratings.empty:
+        grid[-1, 0].set(ylim=(0, 100), ylabel="Self-rating\n(0 to 100)")
+        grid[-1, 0].legend(loc="center left", bbox_to_anchor=(1.005, 0.5), fontsize=8, handlelength=1.6)
+    for axes, side in grid:
+        for (_, paused), (resumed, _) in zip(spans_s, spans_s[1:], strict=False):
+            axes.axvspan(paused, resumed, color="#e6e6e6", linewidth=0, zorder=0)
+        axes.set(xlim=(begin, end), xticks=[])
+        axes.yaxis.set_major_locator(MaxNLocator(3))
+        axes.yaxis.set_label_coords(-0.055, 0.5)
+        side.set_axis_off()
+    step = next((s for s in (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600) if (end - begin) / s <= 12), 86_400)
+    grid[-1, 0].set_xticks(np.arange(np.ceil(begin / step) * step, end + 1, step))
+    grid[-1, 0].xaxis.set_major_formatter(FuncFormatter(lambda at, _: clock(at % 86_400 if clocked else at, step < 60)))
+    grid[-1, 0].set_xlabel("Time of day" if clocked else f"Time since the start (h:min{':s' * (step < 60)})")
+    if measures:
+        figure.legend(*grid[1, 0].get_legend_handles_labels(), loc="upper center", ncols=2)
+    return figure
+
+
+def clock(at_s: float, seconds: bool = False) -> str:
+    minutes, second = divmod(round(at_s), 60)
+    return f"{minutes // 60}:{minutes % 60:02d}" + f":{second:02d}" * seconds
+
+
+def segment_figure(use: VoiceUse) -> Figure:
+    """Occurrence histograms of the three kinds of segment, and Figure 9."""
+    figure, grid = fixed_figure(9.2, 4.9, 2, 2, (0.7, 0.5, 0.3, 0.3), wspace=0.2, hspace=0.5)
+    hours = use.monitored_time_s / 3600
+    titles = {"voiced": "Voiced segments", "phrase": "Phrases (joined across gaps under 0.5 s)", "silent": "Silences"}
+    for axes, (kind, title) in zip(grid.ravel(), titles.items(), strict=False):
+        counts = use.tally(f"{kind}_count")
+        counts = counts[: max(6, len(np.trim_zeros(counts, "b")))] / hours
+        axes.bar_label(
+            axes.bar(np.arange(len(counts)) + 0.5, counts, 0.9), [_count(count) for count in counts], fontsize=8
+        )
+        axes.set_xticks(range(len(counts)), _BIN_STARTS[: len(counts)], fontsize=8)
+        axes.set(xlim=(0, len(counts)), yticks=[], xlabel="Duration (s)", ylabel="Times per hour")
+        axes.set_title(title, fontsize=9, fontweight="bold", y=1.04)
+        axes.spines["left"].set_visible(False)
+    axes, pairs = grid[1, 1], use.tally("voicing_then_rest") / hours
+    rows, columns = (max(4, len(np.trim_zeros(pairs.sum(axis=axis), "b"))) for axis in (1, 0))
+    if pairs.any():
+        scale = LogNorm(pairs[pairs > 0].min() / 2, 3 * pairs.max())
+        axes.pcolormesh(np.ma.masked_equal(pairs[:rows, :columns], 0), cmap="Blues", norm=scale)
+        for row, column in np.argwhere(pairs):
+            colour = "white" if scale(pairs[row, column]) > 0.6 else "black"
+            axes.text(
+                column + 0.5, row + 0.5, _count(pairs[row, column]), ha="center", va="center", fontsize=7, color=colour
+            )
+    axes.set_xticks(range(columns), _BIN_STARTS[:columns], fontsize=8)
+    axes.set_yticks(range(rows), _BIN_STARTS[:rows], fontsize=8)
+    axes.set(xlabel="Rest that follows (s)", ylabel="Voicing (s)", xlim=(0, columns), ylim=(0, rows))
+    axes.set_title("Voicing, then rest: times per hour", fontsize=9, fontweight="bold", y=1.04)
+    return figure
+
+
+def week_figure(days: Mapping[str, VoiceUse]) -> Figure:
+    """Each day's phonation time, and the median and middle 90% of its level, pitch and CPP."""
+    uses = list(days.values())
+    shown = [name for name in _IN_PROFILE[:4] if any(name in use.distributions for use in uses)]
+    height_in = 0.8 + 0.28 * len(uses)
+    figure, grid = fixed_figure(9.2, height_in, 1, 1 + len(shown), (1.6, 0.5, 0.15, 0.1), wspace=0.15)
+    places = np.arange(len(uses))
+    grid[0, 0].barh(places, [use.summary()["phonation_percent"] for use in uses], 0.6)
+    grid[0, 0].set_xlabel("Phonation (% of time)")
+    for axes, measure in zip(grid[0, 1:], shown, strict=True):
+        rows = pd.DataFrame([found.statistics() if (found := use.distributions.get(measure)) else {} for use in uses])
+        axes.hlines(places, rows["p5"], rows["p95"], color=GREY, linewidth=1)
+        axes.plot(rows["median"], places, "o")
+        axes.set_xlabel(MEASURE_NAMES[measure])
+    for axes in grid[0]:
+        axes.set(ylim=(len(uses) - 0.5, -0.5), yticks=[])
+    grid[0, 0].set_yticks(places, [shorten(name, 20) for name in days])
+    return figure
+
+
+def _count(per_hour: float) -> str:
+    return "" if per_hour == 0 else f"{per_hour:.0f}" if per_hour >= 1 else f"{per_hour:.1g}".lstrip("0")
