@@ -32,27 +32,28 @@ def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
     pitch = track_pitch(spectra)
     cycles = mark_cycles(samples, rate_hz, pitch)
     # Pitch needs a frame every 10 ms. The window is long enough for averages to need only every other one.
-    sparse_spectra, sparse = spectra.thinned(2), pitch.thinned(2)
-    rest = spectrogram(aperiodic_part(samples, rate_hz, cycles), rate_hz, every=2)
-    prominence_db = cepstral_peak_prominence(sparse_spectra)
-    periodicity_db = -decibels(1.001 - pitch.periodicity)[:, None]
+    spectra, sparse = spectra.thinned(2), pitch.thinned(2)
+    prominence_db = cepstral_peak_prominence(spectra)
+    noise = harmonics_to_noise(spectra, spectrogram(aperiodic_part(samples, rate_hz, cycles), rate_hz, every=2), sparse)
+    spectral = harmonic_levels(spectra, sparse) | spectral_shape(spectra, sparse)
+    del spectra
     source_hz = min(rate_hz, _SOURCE_RATE_HZ)
     source = glottal_source(resample(samples, rate_hz, source_hz), source_hz)
+    periodicity_db = -decibels(1.001 - pitch.periodicity)[:, None]
     return {
         **pitch_contour(pitch),
         **jitter(cycles),
         **shimmer(cycles),
         **summarise(("cpps{}_db", "cpp{}_db"), prominence_db, sparse.sounding, "mean sd p10 p90"),
         "cpps_drift_db": drift(prominence_db[sparse.sounding, 0]),
-        **harmonics_to_noise(sparse_spectra, rest, sparse),
+        **noise,
         **summarise(("periodicity{}_db",), periodicity_db, pitch.sounding, "mean sd p10 p90"),
         **excitation_noise(source, pitch),
         "pitch_period_entropy": pitch_period_entropy(cycles),
         **tremor(pitch),
         **level_contour(pitch),
         **pulse_shape(source, cycles),
-        **harmonic_levels(sparse_spectra, sparse),
         **formants(source, pitch),
-        **spectral_shape(sparse_spectra, sparse),
+        **spectral,
         **fast_changes(samples, rate_hz, pitch),
     }

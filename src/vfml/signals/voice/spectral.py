@@ -90,7 +90,8 @@ def fast_changes(samples: Floats, rate_hz: int, pitch: Pitch) -> dict[str, float
 
 def _flux(power: Floats, total: Floats) -> Floats:
     """The distance between neighbouring magnitude spectra, each scaled to length 1."""
-    unit = np.sqrt(power / total[:, None])
+    unit = power / total[:, None]
+    np.sqrt(unit, out=unit)
     steps = unit[1:] - unit[:-1]
     return np.asarray(np.sqrt(np.vecdot(steps, steps)))
 

@@ -44,7 +44,7 @@ class Spectrogram:
         return (np.arange(len(self.power)) * self.hop + self.size / 2) / self.rate_hz
 
     def thinned(self, every: int) -> "Spectrogram":
-        return replace(self, power=self.power[::every], hop=self.hop * every)
+        return replace(self, power=self.power[::every].copy(), hop=self.hop * every)
 
 
 def spectrogram(samples: Floats, rate_hz: int, *, every: int = 1) -> Spectrogram:
@@ -74,9 +74,14 @@ def frames(samples: Floats, size: int, hop: int) -> Floats:
 def in_blocks(function: Callable[[Floats], Floats], rows: Floats) -> Floats:
     """Apply a row-wise function in pieces, so that its temporaries stay in the CPU's cache."""
     size = max(_BLOCK_VALUES // rows.shape[1], 1)
+    first = function(rows[:size])
     if len(rows) <= size:
-        return function(rows)
-    return np.concatenate([function(rows[start : start + size]) for start in range(0, len(rows), size)])
+        return first
+    out = np.empty((len(rows), *first.shape[1:]), dtype=first.dtype)
+    out[:size] = first
+    for start in range(size, len(rows), size):
+        out[start : start + size] = function(rows[start : start + size])
+    return out
 
 
 @cache
