@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import soundfile
 from audio_files import as_int16, write_nsp
 from scipy.signal import resample_poly
 
+from vfml.datasets.audio import resample
 from vfml.datasets.cohort import Recording, make_cohort
 from vfml.datasets.meei import read_meei
 from vfml.engine import Engine
@@ -80,24 +82,31 @@ def test_the_common_rate_and_band(tmp_path, rates, asked, settled):
     assert examples.facts["sample_rate_hz"].tolist() == rates
 
 
-@pytest.mark.parametrize("low_hz", [25_000, 10_000])
-def test_classes_that_differ_only_in_sample_rate_score_chance(tmp_path, low_hz):
-    """As in MEEI. The standard error of this AUC is 0.05 under chance."""
+def rate_study(folder, low_hz, upsampled, extractor=None):
+    """Every voice is in both classes and is held out as a pair, so that nothing but the recorder differs."""
     rng = np.random.default_rng(0)
-    (tmp_path / "KAYCDALL.TXT").write_text(
-        "PAT_ID\tFILE VOWEL 'AH'\tAGE\tSEX\tDIAGNOSIS\nZZZ000\tZZZ00AN.NSP\t30\tF\tx\n"
-    )
-    for number in range(120):
+    (folder / "KAYCDALL.TXT").write_text("PAT_ID\tFILE VOWEL 'AH'\tAGE\tSEX\tDIAGNOSIS\nZ\tZZZ00AN.NSP\t30\tF\tx\n")
+    for number in range(16):
         vowel = Vowel(rng.uniform(100, 240), 0.4, rng.uniform(0.2, 1), rng.uniform(1, 4), rng.uniform(15, 30))
         samples = vowel.render(50_000, rng) + rng.normal(0, 1e-3, 20_000)
+        write_nsp(folder / "NORM" / "AH" / f"N{number:04}AL.NSP", as_int16(samples), 50_000)
         # The patients' recorder has its own, gentler anti-alias filter.
-        group, rate_hz = ("PATHOL", low_hz) if number % 2 else ("NORM", 50_000)
-        samples = resample_poly(samples, 1, 50_000 // rate_hz)
-        write_nsp(tmp_path / group / "AH" / f"P{number:04}AN.NSP", as_int16(samples), rate_hz)
-    examples = extract(read_meei(tmp_path), VoiceFeatures(), engine=Engine(1))
-    result = evaluate(examples, permutations=0, engine=Engine(1))
-    assert result.confounders.auc.value == 1
-    assert abs(result.auc - 0.5) < 0.15
+        samples, rate_hz = resample_poly(samples, 1, 50_000 // low_hz), low_hz
+        if upsampled:
+            samples, rate_hz = resample(samples, low_hz, 50_000), 50_000
+        write_nsp(folder / "PATHOL" / "AH" / f"P{number:04}AN.NSP", as_int16(samples), rate_hz)
+    cohort = read_meei(folder)
+    cohort = replace(cohort, recordings=cohort.recordings.assign(pair=cohort.recordings["subject"].str[1:]))
+    return evaluate(extract(cohort, extractor or VoiceFeatures(), engine=Engine(1)), permutations=0, engine=Engine(1))
+
+
+@pytest.mark.parametrize(("low_hz", "upsampled"), [(25_000, False), (10_000, False), (10_000, True)])
+def test_classes_that_differ_only_in_sample_rate_score_chance(tmp_path, low_hz, upsampled):
+    assert rate_study(tmp_path, low_hz, upsampled).auc == pytest.approx(0.5, abs=0.05)
+
+
+def test_the_same_study_would_find_a_band_that_differs(tmp_path):
+    assert rate_study(tmp_path, 10_000, True, VoiceFeatures(band_hz=8000)).auc > 0.95
 
 
 def test_quality_checks(tmp_path):

@@ -1,14 +1,18 @@
 """What feature sets for vowels and speech share: one sample rate, quality checks and a fingerprint."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar, Self
+
+import numpy as np
 
 from vfml.datasets.audio import (
     AUDIO_SUFFIXES,
     RATE_LIMITS_HZ,
     Samples,
+    audio_blocks,
     probe_audio,
     read_audio,
     require_sound,
@@ -19,12 +23,14 @@ from vfml.errors import InputError, Unusable
 from vfml.features.base import Extractor, Measured
 from vfml.progress import say
 from vfml.signals import enhance
-from vfml.signals.voice.quality import clipped_percent, fingerprint, levels_dbfs, same_signal
+from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, levels_dbfs, same_signal
 
 CLIPPED_LIMIT_PERCENT = 0.1
 QUIETEST_DBFS = -70.0
 # Each recorder rolls off below its Nyquist frequency in its own way. Mixed rates share only what lies below that.
 _SHARED_BAND = 0.8
+# A cutoff that is too rare to show in this many recordings is too rare to separate the classes.
+_SURVEYED, _SURVEY_FRAMES = 40, 2**17
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,12 +70,31 @@ class AudioExtractor(Extractor):
     def settle(self, cohort: Cohort) -> Self:
         rates = {probe_audio(path).rate_hz for path in cohort.recordings["path"]}
         shared_hz = min(rates) if len(rates) == 1 else round(min(rates) * _SHARED_BAND)
-        shared_hz = min(shared_hz, 2 * (self.band_hz or shared_hz))
         rate_hz = self.rate_hz or min(shared_hz, self.highest_rate_hz)
-        band_hz = min(rate_hz, shared_hz) // 2
-        if len(rates) > 1 and self.band_hz is None:
+        band_hz = min(rate_hz // 2, shared_hz // 2, self.band_hz or rate_hz)
+        if self.band_hz is None and len(rates) > 1:
             say(f"Sample rates run from {min(rates):,} to {max(rates):,} Hz. All are measured below {band_hz:,} Hz.")
-        return replace(self, rate_hz=rate_hz, band_hz=band_hz)
+        if self.band_hz is None and cohort.classes and (end_hz := self._uneven_cutoff_hz(cohort, 2 * band_hz)):
+            band_hz = round(end_hz * _SHARED_BAND)
+            say(f"Some recordings hold no sound above {end_hz:,} Hz. All are measured below {band_hz:,} Hz.")
+        return replace(
+            self, rate_hz=self.rate_hz or (rate_hz if band_hz == rate_hz // 2 else 2 * band_hz), band_hz=band_hz
+        )
+
+    def _uneven_cutoff_hz(self, cohort: Cohort, rate_hz: int) -> int | None:
+        """The lowest cutoff, if only some recordings have it. A header does not tell that a file was upsampled."""
+        ids = cohort.recordings.index
+        # At random, since a fixed stride could meet only one class.
+        surveyed = np.random.default_rng(0).permutation(len(ids))[:_SURVEYED]
+        ends_hz = []
+        for recording in cohort.subset(ids[surveyed]).rows():
+            path = self.sources(recording)[0]
+            info = probe_audio(path)
+            start = _leading(audio_blocks(path, info, channel=recording.channel, block_frames=_SURVEY_FRAMES))
+            ends_hz.append(cutoff_hz(resample(start, info.rate_hz, rate_hz), rate_hz) or rate_hz // 2)
+        lowest_hz = min(ends_hz)
+        narrow = sum(end_hz * _SHARED_BAND <= lowest_hz for end_hz in ends_hz)
+        return lowest_hz if 2 <= narrow < len(ends_hz) else None
 
     def sources(self, recording: Recording) -> list[Path]:
         (path,) = super().sources(recording)
@@ -117,3 +142,11 @@ class AudioExtractor(Extractor):
 
     def _read(self, recording: Recording) -> tuple[Samples, int]:
         return read_audio(self.sources(recording)[0], channel=recording.channel)
+
+
+def _leading(blocks: Iterator[Samples]) -> Samples:
+    kept, count = [np.zeros(0, np.float32)], 0
+    while count < _SURVEY_FRAMES and (block := next(blocks, None)) is not None:
+        kept.append(block)
+        count += len(block)
+    return np.concatenate(kept)

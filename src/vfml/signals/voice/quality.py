@@ -1,4 +1,4 @@
-"""Facts about a recording that say nothing of the voice: level, clipping and identity."""
+"""Facts about a recording that say nothing of the voice: level, clipping, bandwidth and identity."""
 
 from functools import cache
 from math import log10
@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float32]
 
 _LOUD_STEPS, _LOUD_STEP_S = 10, 0.02
+_STEP_HZ, _BINS_PER_STEP, _LOWEST_CUTOFF_HZ = 250, 5, 3000
+# Over 750 Hz. Real vowels fall by up to about 25 dB, and upsampled ones by 30 to 80 dB.
+_CLIFF_DB = 30.0
 _SKETCH_BITS, _SKETCH_SAMPLES = 32, 2**12
 # Rounding to 16 bits, with dither, leaves an error of half a step.
 _ROUNDING = 2.0**-15
@@ -28,6 +31,24 @@ def clipped_percent(samples: Floats) -> float:
     margin = (high - low) * 1e-4
     flat = sum(np.count_nonzero(at[1:] & at[:-1]) for at in (samples >= high - margin, samples <= low + margin))
     return 100 * float(flat) / len(samples)
+
+
+def cutoff_hz(samples: Floats, rate_hz: int) -> int | None:
+    """Where the spectrum ends in a cliff, as after upsampling or a telephone line. No voice falls that steeply."""
+    size = round(rate_hz * _BINS_PER_STEP / _STEP_HZ)
+    steps = int(0.9 * rate_hz / 2 / _STEP_HZ)
+    first = _LOWEST_CUTOFF_HZ // _STEP_HZ - 2
+    if len(samples) < size or steps <= first + 6:
+        return None
+    pieces = samples[: len(samples) // size * size].reshape(-1, size)
+    power = (np.abs(np.fft.rfft(pieces * np.kaiser(size, 12))) ** 2).sum(axis=0)
+    power = power[: steps * _BINS_PER_STEP].reshape(steps, -1).sum(axis=1)
+    level_db = 10 * np.log10(power + power.max() * 1e-12 + 1e-30)
+    highest_beyond_db = np.maximum.accumulate(level_db[::-1])[::-1]
+    # A cliff ends in a floor, while the slope above a last formant goes on.
+    foot_db, further_db = highest_beyond_db[first + 3 : -3], highest_beyond_db[first + 6 :]
+    fall_db = (level_db[first:-6] - foot_db) - (foot_db - further_db)
+    return _LOWEST_CUTOFF_HZ + int(fall_db.argmax()) * _STEP_HZ if fall_db.max() > _CLIFF_DB else None
 
 
 def fingerprint(samples: Floats) -> str:
