@@ -1,6 +1,7 @@
 # Simulated matched pairs, rendered as waveforms in memory. `vfml simulate` would write 5.9 GB of WAV files.
 _target_: vfml.datasets.sim_nodules.SimulatedNodules
 default_features: ambulatory
+default_model: lasso
 pairs: 16
 days: 2
 minutes: 70

@@ -1,6 +1,7 @@
 # A simulated study of the size of Mehta et al. (2015), as frame tables: 51 pairs, about 80 hours each.
 _target_: vfml.datasets.sim_nodules.SimulatedNodules
 default_features: ambulatory
+default_model: lasso
 pairs: 51
 days: 7
 minutes: 685

@@ -9,3 +9,5 @@ score: vote
 extras:
   table5: {_target_: vfml.studies.nodules.coefficient_table}
   as_published: {_target_: vfml.studies.nodules.as_published}
+  table4: {_target_: vfml.studies.voice_use.group_table}
+  baselines: {_target_: vfml.studies.voice_use.baselines}

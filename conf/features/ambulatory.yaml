@@ -1,5 +1,7 @@
 # Day-long neck-accelerometer recordings or frame tables, as five-minute windows. See docs/ambulatory.md.
 _target_: vfml.features.ambulatory.extractor.Ambulatory
+default_dataset: sim_nodules
+default_model: lasso
 # For recordings whose manifest row does not say:
 spl_slope: null  # dB SPL at 15 cm = spl_slope x dBFS + spl_offset_db
 spl_offset_db: null

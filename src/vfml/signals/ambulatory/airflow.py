@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vfml.signals.ambulatory.airway import Airway, Spectrum
 from vfml.signals.ambulatory.frames import VOICED, Frames
 from vfml.signals.ambulatory.periodicity import Floats, correlate, kernel, vertex
-from vfml.signals.ambulatory.source import BLOCK_FRAMES, FRAME_S, FRAMES_PER_S, Signal, full_scale, map_blocks
+from vfml.signals.ambulatory.source import FRAME_S, FRAMES_PER_S, Signal, full_scale, map_blocks
 
 AIRFLOW_MEASURES = (
     "ac_flow_ml_per_s",
@@ -136,7 +136,7 @@ def measure_airflow(
     frames: Frames,
     flow_filter: FlowFilter,
     *,
-    block_frames: int = BLOCK_FRAMES,
+    block_frames: int | None = None,
     threads: int = 1,
     label: str | None = None,
 ) -> Airflow:
@@ -159,7 +159,7 @@ def measure_airflow(
             source = flow_filter.source(signal, int(own[0]), int(own[-1]) + size + 64)
             _measure_frames(source, flow_filter.taps, own - own[0], size, periods[part], rate_hz, values[part])
 
-    map_blocks(measure, len(frames), block_frames=block_frames, threads=threads, label=label)
+    map_blocks(measure, signal, block_frames=block_frames, threads=threads, label=label)
     return Airflow(steps, dict(zip(AIRFLOW_MEASURES, np.ascontiguousarray(values.T), strict=True)))
 
 

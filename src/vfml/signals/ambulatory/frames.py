@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from vfml.signals.ambulatory import periodicity
 from vfml.signals.ambulatory.periodicity import Floats
 from vfml.signals.ambulatory.source import (
-    BLOCK_FRAMES,
     FRAME_S,
     FRAMES_PER_S,
     Signal,
@@ -135,7 +134,7 @@ def measure_frames(
     rate_hz: int = PAPER_RATE_HZ,
     band_hz: float | None = None,
     pause_s: float | None = 60.0,
-    block_frames: int = BLOCK_FRAMES,
+    block_frames: int | None = None,
     threads: int = 1,
     label: str | None = None,
 ) -> Frames:
@@ -159,7 +158,7 @@ def measure_frames(
         return _measure_block(signal, slice(first, stop), spl, limits, rate_hz, band_hz, level_db, state)
 
     blocks = [(np.empty(0, np.int64), np.empty((len(MEASURES), 0), np.float32), 0)]
-    blocks += map_blocks(measure, n_frames, block_frames=block_frames, threads=threads, label=label)
+    blocks += map_blocks(measure, signal, block_frames=block_frames, threads=threads, label=label)
     rows, values, clipped = zip(*blocks, strict=True)
     if pause_s is not None:
         starts, stops = runs(np.isnan(level_db))

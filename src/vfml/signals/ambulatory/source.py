@@ -15,7 +15,8 @@ T = TypeVar("T")
 
 FRAMES_PER_S = 20
 FRAME_S = 1 / FRAMES_PER_S
-BLOCK_FRAMES = 60 * FRAMES_PER_S
+# Long enough that Python, which holds the GIL, takes a small share of a block's time.
+BLOCK_SAMPLES = 3_000_000
 
 
 class Signal(Protocol):
@@ -63,12 +64,13 @@ def count_frames(signal: Signal) -> int:
 
 
 def map_blocks(
-    measure: Callable[[int, int], T], n_frames: int, *, block_frames: int, threads: int, label: str | None = None
+    measure: Callable[[int, int], T], signal: Signal, *, block_frames: int | None, threads: int, label: str | None
 ) -> list[T]:
     """``measure(first frame, stop frame)`` for every block, in order. A ``label`` shows progress."""
+    n_frames, block_frames = count_frames(signal), block_frames or BLOCK_SAMPLES * FRAMES_PER_S // signal.rate_hz
     firsts = range(0, n_frames, block_frames)
     stops = [min(first + block_frames, n_frames) for first in firsts]
-    # Not joblib: it polls for results, and a block takes about a millisecond.
+    # Not joblib: it polls for results, and a block takes a few milliseconds.
     with ThreadPoolExecutor(threads) as pool:
         try:
             results = (map if threads == 1 else pool.map)(measure, firsts, stops)
