@@ -1,19 +1,18 @@
 """Writing that a kill cannot corrupt, and keys that follow content."""
 
 import dataclasses
-import io
 import json
 import math
 import os
 import shutil
 import uuid
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import safetensors.numpy
 import xxhash
 
 from vfml.errors import InputError
@@ -59,24 +58,25 @@ def write_json(path: Path, content: Any) -> None:
         scratch.write_text(json.dumps(plain(content), indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
-def save_arrays(path: Path, arrays: Mapping[str, Any], about: Any = None) -> None:
-    """Work that can be done again if it is lost: arrays and JSON in a ZIP archive, whose checksums expose damage."""
-    text = json.dumps(
-        about, default=lambda value: plain(value) if isinstance(value, np.generic | np.ndarray) else str(value)
-    )
+def save_arrays(path: Path, arrays: Mapping[str, np.ndarray], about: Any = None) -> None:
+    """Work that can be done again if it is lost: arrays and JSON, followed by a checksum that exposes damage."""
+    text = json.dumps(about, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value))
+    tensors = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    content = safetensors.numpy.save({"about": np.frombuffer(text.encode(), np.uint8), **tensors})
     with atomic(path) as scratch:
-        np.savez(scratch, about=np.frombuffer(text.encode(), np.uint8), **arrays)
+        scratch.write_bytes(content + xxhash.xxh3_64_digest(content))
 
 
 def load_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any] | None:
     """What ``save_arrays`` stored, or ``None`` if it is absent or damaged."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            arrays = {name.removesuffix(".npy"): np.load(io.BytesIO(archive.read(name))) for name in archive.namelist()}
-        about = json.loads(arrays.pop("about").tobytes())
-    except Exception:  # an archive can be damaged in many ways
+        stored = path.read_bytes()
+    except FileNotFoundError:
         return None
-    return (arrays, about) if arrays else None
+    if xxhash.xxh3_64_digest(content := stored[:-8]) != stored[-8:]:
+        return None
+    arrays = safetensors.numpy.load(content)
+    return arrays, json.loads(arrays.pop("about").tobytes())
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

@@ -61,6 +61,8 @@ def load(arguments: Arguments, overrides: tuple[Override, ...]) -> Settings:
     available = groups(arguments.config_dir)
     chosen = {item.key: item.text for item in overrides if item.key in available}
     for group, name in chosen.items():
+        if "," in name:
+            raise InputError(f"{group}={name} has several values. Add -m to sweep them.")
         if name not in available[group] and name != "null":
             raise InputError(f"There is no {group} '{name}'. {suggest(name, available[group])}")
     if arguments.config_dir and str(arguments.config_dir) not in sys.path:
@@ -107,7 +109,10 @@ def _choose(arguments: Arguments, chosen: dict[str, str]) -> tuple[dict[str, Any
         plain = _compose(folder, tuple(item for item in chosen.items() if item[0] != "experiment"))[0]
         for group in chosen.keys() - {"experiment", "search"}:
             if chosen[group] != own.get(group):
-                values[group] = plain.get(group)
+                merged, values[group] = values[group], plain.get(group)
+                if group == "features" and merged != values[group]:  # its pre-processing does, where that is understood
+                    understood = inspect.signature(_target(merged, group)).parameters
+                    values[group] = values[group] | {key: merged[key] for key in merged if key in understood}
                 if group in ("model", "select"):
                     values["search"] = {**values["search"], "space": None}
     return values, choices

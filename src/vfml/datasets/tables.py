@@ -146,7 +146,7 @@ def _read_workbook(path: Path, wanted: set[str]) -> pd.DataFrame:
     with pd.ExcelFile(path, engine="calamine") as book:
         first = None
         for name in book.sheet_names:
-            sheet = book.parse(name, header=None, dtype=str, na_filter=False).fillna("")
+            sheet = pd.read_excel(book, name, header=None, dtype=str, na_filter=False).fillna("")
             sheet.index += 1
             if wanted & {header_key(cell) for cell in sheet.head(_HEAD_ROWS).to_numpy().ravel()}:
                 return sheet

@@ -55,7 +55,7 @@ class Shuffler:
 
     def __init__(self, units: Units) -> None:
         self.units = units
-        self.first = np.flatnonzero(np.diff(units.subject, prepend=-1))
+        self.first = units.first_units
         group = units.group[self.first]
         in_pair = np.bincount(group)[group] > 1
         # Subjects trade labels only with their pair or, if they have none, with others of the same make-up.
@@ -109,7 +109,7 @@ def permutation_test(
     ``seconds_each`` is a guess that only sizes the jobs.
     """
     shuffler = Shuffler(nested.units)
-    saved = checkpoints and load_arrays(checkpoints / "permutations.npz")
+    saved = checkpoints and load_arrays(checkpoints / "permutations.arrays")
     null = list(saved[0]["null"][:count]) if saved else []
 
     def so_far() -> Permutations:
@@ -128,7 +128,7 @@ def permutation_test(
             if so_far().hopeless:
                 break
             if checkpoints and time.monotonic() - last_save > 1:
-                save_arrays(checkpoints / "permutations.npz", {"null": np.array(null)})
+                save_arrays(checkpoints / "permutations.arrays", {"null": np.array(null)})
                 last_save = time.monotonic()
     return so_far()
 

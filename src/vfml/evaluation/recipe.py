@@ -129,9 +129,7 @@ def _fit(estimator: Any, X: np.ndarray, y: np.ndarray | None, weights: np.ndarra
 
 
 def _equal_rows(weights: np.ndarray, subject: np.ndarray) -> np.ndarray:
-    """The median subject's number of rows from every subject, evenly spaced and repeated where there are fewer."""
-    _, starts, sizes = np.unique(subject, return_index=True, return_counts=True)
-    count = int(np.median(sizes))
-    through = np.concatenate([[0.0], weights.cumsum(dtype=float)])
-    low, high = through[starts, None], through[starts + sizes, None]
-    return np.searchsorted(through, (low + (high - low) * (np.arange(count) + 0.5) / count).ravel()) - 1
+    """Rows in proportion to their weights, evenly spaced: about the median subject's number from every subject."""
+    sizes = np.unique(subject, return_counts=True)[1]
+    count, through = len(sizes) * int(np.median(sizes)), weights.cumsum(dtype=float)
+    return np.searchsorted(through, (np.arange(count) + 0.4) / count * through[-1])

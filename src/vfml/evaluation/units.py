@@ -95,6 +95,11 @@ class Units:
         return 1 / np.bincount(self.subject)[self.subject]
 
     @cached_property
+    def first_units(self) -> np.ndarray:
+        """Where each subject's units begin."""
+        return np.flatnonzero(np.diff(self.subject, prepend=-1))
+
+    @cached_property
     def starts(self) -> np.ndarray:
         """Where each unit begins among the sorted rows."""
         return self.sizes.cumsum() - self.sizes
@@ -102,8 +107,10 @@ class Units:
     @cached_property
     def smallest_class(self) -> int:
         """Subjects in the rarest class of any of the separate models."""
-        counts = pd.crosstab(self.stratum, self.y, self.subject, aggfunc="nunique")
-        return int(counts.fillna(0).to_numpy().min())
+        cells = (
+            np.unique((self.stratum * len(self.classes) + self.y) * self.n_subjects + self.subject) // self.n_subjects
+        )
+        return int(np.bincount(cells, minlength=len(self.strata) * len(self.classes)).min())
 
     @property
     def noun(self) -> str:
@@ -121,13 +128,17 @@ class Units:
         """Row weights (sets, rows) for training sets (sets, units). All subjects weigh the same; a typical row weighs 1."""
         weights = train.astype(float)
         if len(self) > self.n_subjects:
-            first = np.flatnonzero(np.diff(self.subject, prepend=-1))
-            weights /= np.maximum(np.add.reduceat(weights, first, axis=1), 1)[:, self.subject]
-            # Equal counts of sessions can still differ in weight, which would tilt a fold as unequal counts do.
-            for cell in np.unique(cells := self.stratum * len(self.classes) + y):
-                own = cells == cell
-                wanted = train[:, own].sum(axis=1, keepdims=True) * self.weights[own].mean()
-                weights[:, own] *= wanted / np.maximum(weights[:, own].sum(axis=1, keepdims=True), 1e-12)
+            weights /= np.maximum(np.add.reduceat(weights, self.first_units, axis=1), 1)[:, self.subject]
+        if len(self) > self.n_subjects or self.by:
+            # Equal counts of sessions can still differ in weight, which would tilt a fold as unequal counts do. And
+            # separate models all get the cohort's class mix, or their pooled scores would tell the classes by stratum.
+            mix = np.bincount(y, self.weights) / self.weights.sum()
+            for stratum in range(len(self.strata)):
+                inside = self.stratum == stratum
+                total = train[:, inside].sum(axis=1, keepdims=True) * self.weights[inside].mean()
+                for label, share in enumerate(mix):
+                    own = inside & (y == label)
+                    weights[:, own] *= share * total / np.maximum(weights[:, own].sum(axis=1, keepdims=True), 1e-12)
         return np.repeat((weights * (self._typical_rows / self.sizes)).astype(np.float32), self.sizes, axis=1)
 
     @cached_property

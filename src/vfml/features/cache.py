@@ -1,6 +1,7 @@
 """Measured recordings on disk, keyed on content, settings and extractor version."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class Cache:
         key = digest(
             FORMAT_VERSION, type(extractor).__qualname__, extractor.version, extractor, content, contents, given
         )
-        entry = self.folder and self.folder / "features" / extractor.name / f"{key}.npz"
+        entry = self.folder and self.folder / "features" / extractor.name / f"{key}.arrays"
         stored = entry and load_arrays(entry)
         if not stored:
             try:
@@ -59,13 +60,19 @@ def _pack(measured: Measured) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     """A first run goes through this too, so that it sees the very values that a cached one will."""
     about = {name: plain(getattr(measured, name)) for name in ("facts", "fingerprint", "notes", "details")}
     values = measured.values.to_numpy()
-    about["columns"] = measured.values.columns.tolist()
+    about["columns"] = measured.values.columns.to_numpy().tolist()
     return {"values": values if values.dtype == np.float32 else values.astype(float)}, about
+
+
+@lru_cache(8)
+def _index(names: tuple[str, ...]) -> pd.Index:
+    """Shared between recordings, which also lets pandas stack them without aligning."""
+    return pd.Index(names)
 
 
 def _unpack(values: np.ndarray, about: dict[str, Any]) -> Measured | Unusable:
     if "unusable" in about:
         return Unusable(about["unusable"])
     facts = {name: np.nan if value is None else value for name, value in about["facts"].items()}
-    table = pd.DataFrame(values, columns=about["columns"])
+    table = pd.DataFrame(values, columns=_index(tuple(about["columns"])), copy=False)
     return Measured(table, facts, about["fingerprint"], tuple(about["notes"]), about["details"])

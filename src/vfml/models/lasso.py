@@ -1,6 +1,7 @@
 """Logistic regression with an L1 penalty."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -83,6 +84,10 @@ class LassoFits:
         standardised[:, 0] += (coef[:, 1:] * self._means(batch)).sum(axis=1)
         return standardised
 
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return np.square(self.design[:, : 1 + len(self.unit)])
+
     def _means(self, batch: Batch) -> np.ndarray:
         return (batch.scaling.mean[batch.fold] - self.moments.origin) / self.unit
 
@@ -100,6 +105,8 @@ class LassoFits:
             fill=self._means(batch).take(self.moments.gaps, axis=1),
             scale=np.hstack([np.ones((len(scale), 1)), scale]),
         )
+        if batch.tuning:
+            problem = problem.restandardised(self._squares)
         tolerance = max(self.model.tol, _TUNING_TOLERANCE) if batch.tuning else self.model.tol
         path = np.empty((len(alphas), *problem.scale.shape))
         for group in np.unique(batch.alike):

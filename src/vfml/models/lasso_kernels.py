@@ -95,27 +95,26 @@ def _propose(
 ) -> float:
     """Coordinate descent on the penalised quadratic model, into ``new``. Returns the model's curvature along the step."""
     width = len(coef)
-    slope = np.empty(width, np.float32)
+    slope, reach, notable = np.zeros(hessian.shape[1], np.float32), np.empty(width), np.empty(width)
     for j in range(width):
-        new[j] = coef[j]
-        slope[j] = gradient[j]
+        new[j], slope[j] = coef[j], gradient[j]
+        reach[j] = 1 / (damping * hessian[j, j])
+        notable[j] = tolerance * scale[j] * reach[j]
     for _ in range(300):
-        largest = 0.0
+        settled = True
         for j in range(width):
             if new[j] == 0 and abs(slope[j]) <= penalty[j]:
                 continue
-            curvature = damping * hessian[j, j]
-            pull = curvature * new[j] - slope[j]
-            step = (pull - max(-penalty[j], min(penalty[j], pull))) / curvature - new[j]
-            moved = abs(step) * curvature / scale[j]
-            if moved < 0.1 * tolerance and abs(pull) > penalty[j]:
+            free, bound = new[j] - slope[j] * reach[j], penalty[j] * reach[j]
+            value = free - max(-bound, min(bound, free))
+            step = value - new[j]
+            if abs(step) < notable[j] and value != 0:
                 continue
-            new[j] = new[j] + step if abs(pull) > penalty[j] else 0.0
-            largest = max(largest, moved)
-            push, row = np.float32(damping * step), hessian[j]
-            for k in range(width):
-                slope[k] += push * row[k]
-        if largest < tolerance:
+            new[j], settled = value, False
+            push = np.float32(damping * step)
+            for k in range(len(slope)):
+                slope[k] += push * hessian[j, k]
+        if settled:
             break
     along = 0.0
     for j in range(width):
@@ -155,7 +154,7 @@ def descend(
         n_open = 0
         for fit in range(count):
             if violation[fit] > tolerance:
-                inner = max(0.02 * violation[fit], 0.2 * tolerance)
+                inner = max(0.05 * violation[fit], 0.3 * tolerance)
                 expected[fit] = _propose(
                     hessian, damping[fit], coef[fit], gradient[fit], penalty[fit], scale[fit], inner, new[fit]
                 )

@@ -36,6 +36,12 @@ class Problem:
             return self
         return replace(self, weights=self.weights[chosen], fill=self.fill[chosen], scale=self.scale[chosen])
 
+    def used_rows(self) -> "Problem":
+        rows = np.flatnonzero(self.weights.any(axis=0))
+        if len(rows) > 0.85 * len(self.y):
+            return self
+        return replace(self, design=self.design[rows], y=self.y[rows], weights=self.weights.take(rows, axis=1))
+
     def columns(self, chosen: np.ndarray) -> "Problem":
         flagged = np.flatnonzero(np.isin(self.gaps, chosen))
         return replace(
@@ -45,6 +51,17 @@ class Problem:
             fill=self.fill.take(flagged, axis=1),
             scale=self.scale.take(chosen, axis=1),
         )
+
+    def restandardised(self, squares: np.ndarray) -> "Problem":
+        """With each fit's own SDs, as a single fit on an inner fold would take them. ``squares`` is of the design."""
+        sums, second = (self.weights @ self.design).astype(float), (self.weights @ squares).astype(float)
+        first, gone = np.hsplit(sums, [squares.shape[1]])
+        first[:, self.gaps] += gone * self.fill
+        second[:, self.gaps] += gone * self.fill**2
+        variance = second - first**2
+        scale = np.where((variance > 1e-5 * second) & (self.scale < 1e20), np.sqrt(np.abs(variance)), 1e30)
+        scale[:, 0] = 1.0
+        return replace(self, scale=scale)
 
     def pooled(self) -> "Problem":
         """The one fit in the middle of these."""
@@ -65,12 +82,13 @@ def solve_path(problem: Problem, alphas: list[float], tolerance: float) -> np.nd
     """Coefficients (alphas, fits, 1 + columns), solved from the strongest penalty down with warm starts."""
     count, width = problem.scale.shape
     path = np.empty((len(alphas), count, width))
+    problem = problem.used_rows()
     pooled = problem.pooled()
     middle, hessian = np.zeros((1, width)), None
     for index in np.argsort(alphas)[::-1]:
         start = middle
         if count > 1:
-            middle, hessian = _solve(pooled, alphas[index], middle, max(tolerance, 1e-3), hessian)
+            middle, hessian = _solve(pooled, alphas[index], middle, max(tolerance, 3e-3), hessian)
             start = np.where(problem.scale < 1e20, middle, 0.0)
         path[index], _ = _solve(problem, alphas[index], start, tolerance, hessian)
         middle = middle if count > 1 else path[index]
@@ -141,12 +159,12 @@ def _hessian(problem: Problem, coef: np.ndarray) -> np.ndarray:
     width = coef.shape[1]
     design, middle = problem.design[:, :width], coef.mean(axis=0).astype(np.float32)
     shares = problem.weights.mean(axis=0)
-    hessian = np.zeros((width, width), np.float32)
+    padded = np.zeros((width, -(-width // 32) * 32), np.float32)  # whole vectors, with no slow remainder loop
+    hessian = padded[:, :width]
     for start in range(0, len(design), 2048):
         block = design[start : start + 2048]
         spread = 0.25 * (1.0001 - np.tanh(0.5 * (block @ middle)) ** 2)
         scaled = block * np.sqrt(spread * shares[start : start + 2048])[:, None]
         hessian += scaled.T @ scaled
-    hessian.flat[:: width + 1] *= 1 + 1e-6
-    hessian.flat[:: width + 1] += 1e-20
-    return hessian
+    np.fill_diagonal(hessian, hessian.diagonal() * (1 + 1e-6) + 1e-20)
+    return padded

@@ -47,6 +47,8 @@ def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
         opening = f"Voice separates {groups} in this cohort{beyond}"
     elif outcome.finding == "confounded":
         opening = f"The model separates {groups}, but {explains} the result: the voice is not shown to add anything."
+    elif outcome.finding == "no_evidence" and test and test.at_floor:
+        opening = f"There is no evidence yet that voice separates {groups}: {test.n} permutations are too few to tell."
     elif outcome.finding == "no_evidence":
         opening = f"There is no evidence that voice separates {groups} in this cohort."
     else:
@@ -60,11 +62,11 @@ def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
     if confounders.baseline is None:
         evidence += " The cohort gives no age, sex or recording conditions, so confounding could not be checked."
     else:
-        evidence += f" Without any voice, {listed(confounders.singly.index)} reached {confounders.auc.value:.2f}."
+        evidence += f" A model on {listed(confounders.singly.index)} alone reached {confounders.auc.value:.2f}."
         if np.isfinite(confounders.matched_auc.value):
             evidence += (
                 f" Between subjects matched on {listed(confounders.matched_on)}, the voice reached "
-                f"{confounders.matched_auc.value:.2f} against their {confounders.baseline_matched_auc.value:.2f}."
+                f"{confounders.matched_auc.value:.2f} against that model's {confounders.baseline_matched_auc.value:.2f}."
             )
     return [opening, evidence, *outcome.notes]
 

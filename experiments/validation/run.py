@@ -1,0 +1,153 @@
+"""Does the protocol keep its promises? Simulated cohorts with known answers, printed as Markdown.
+
+Usage: python experiments/validation/run.py [chance] [slow] [p] [coverage] [calibration] [leader] [tables]
+"""
+
+import itertools
+import os
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import vfml
+from vfml.evaluation.intervals import percentile_interval
+from vfml.evaluation.metrics import auc_interval
+from vfml.models.catalogue import make_model
+from vfml.progress import console
+from vfml.ranks import macro_auc
+from vfml.reporting.leaderboard import corrected_leader
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+from cohorts import feature_table
+
+COHORTS = 200
+SIZES = [(10, 10), (6, 14), (20, 20), (12, 28)]
+
+
+def study(model, cv, cases, controls, seed, effect=0.0, **options):
+    paired = cv == "leave_pair_out" and cases == controls
+    table = feature_table(cases, controls, rows=3, effect=effect, paired=paired, seed=[seed, cases, controls])
+    cohort = vfml.read_features(table, keep=["x0", "x1", "x2"])
+    return vfml.evaluate(
+        cohort, model, **{"cv": cv, "permutations": 0, "seed": seed, "engine": vfml.Engine(1), **options}
+    )
+
+
+def many(function, count, first=0):
+    return np.array(list(vfml.Engine(int(os.environ.get("JOBS", -1))).map(function, range(first, first + count))))
+
+
+def mean(values):
+    return f"{np.mean(values):.3f} ± {np.std(values, ddof=1) / len(values) ** 0.5:.3f}"
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def chance():
+    means, distances = [], []
+    for number, (model, cv) in enumerate(itertools.product(["lasso", "svm"], ["loso", "leave_pair_out", "kfold"])):
+        cells = [
+            many(lambda seed, a=(model, cv, *size): study(*a, seed).auc, COHORTS, number * COHORTS) for size in SIZES
+        ]
+        means += [cell.mean() for cell in cells]
+        distances += [abs(cell.mean() - 0.5) / (cell.std(ddof=1) / COHORTS**0.5) for cell in cells]
+        row(model, cv, *map(mean, cells))
+    print(f"Mean of all cells {np.mean(means):.3f}; the furthest is {max(distances):.1f} standard errors from 0.5.")
+
+
+def slow():
+    for number, model in enumerate(["rf", "knn", "mlp", "bagged_svm", "bagged_trees"]):
+        aucs = many(lambda seed, m=model: study(m, vfml.CV(folds=5), *SIZES[seed % 4], seed).auc, 60, 60 * number)
+        row(model, mean(aucs))
+
+
+def p():
+    cells = [("lasso", "leave_pair_out", 10, 10), ("svm", "kfold", 6, 14), ("svm", "loso", 10, 10)]
+    values = [
+        many(lambda seed, a=cell: study(*a, seed, permutations=99).permutations.p, COHORTS, 500 * k)
+        for k, cell in enumerate(cells)
+    ]
+    for cell, found in zip([*cells, ("pooled",)], [*values, np.concatenate(values)], strict=True):
+        row(*cell, f"p < 0.05: {np.mean(found < 0.05):.1%}", f"p <= 0.05: {np.mean(found <= 0.05):.1%}")
+
+
+def coverage():
+    def intervals(*arguments):
+        scored = study(*arguments).scored
+        plain = percentile_interval(macro_auc(scored.score, scored.units.y, scored.draws), widening=1)
+        return [*auc_interval(scored.score, scored.units.y, scored.draws), plain.low, plain.high]
+
+    for model, cv, *size in [
+        ("lasso", "loso", 10, 10),
+        ("svm", "loso", 6, 14),
+        ("lasso", "leave_pair_out", 20, 20),
+        ("svm", "kfold", 12, 28),
+    ]:
+        cells = []
+        for effect in (0.0, 0.7, 1.4):
+            found = many(lambda seed, a=(model, cv, *size), e=effect: intervals(*a, seed, e), COHORTS, 9000)
+            truth = found[:, 0].mean()
+            ours, plain = (np.mean((found[:, k] <= truth) & (truth <= found[:, k + 1])) for k in (1, 3))
+            cells.append(f"{ours:.1%} ({plain:.1%}) at {truth:.2f}")
+        row(f"{model}, {cv}, {size[0]}:{size[1]}", *cells)
+
+
+def calibration():
+    for model in ("lasso", "svm", "rf", "knn"):
+        metrics = study(model, "auto", 300, 700, 0, 0.8).metrics
+        row(model, metrics["calibration_slope"], metrics["calibration_intercept"])
+
+
+def leader():
+    def sweep(seed):
+        models = [vfml.SVM(C, gamma_scale=width) for C in (0.1, 1, 10, 100) for width in (0.1, 0.3, 1, 3, 10)]
+        first = study(models[0], "kfold", 20, 20, seed, search="none")
+        runs = [first.rerun(model).scored for model in models]
+        scores, y, draws = [run.score for run in runs], first.units.y, runs[0].draws
+        in_bag = np.array([macro_auc(score, y, draws) for score in scores])
+        corrected = corrected_leader(scores, in_bag, draws, lambda score, weights: macro_auc(score, y, weights))
+        return in_bag[:, 0].max(), corrected.value
+
+    raw, corrected = many(sweep, 100).T
+    row("raw leader", mean(raw), "corrected", mean(corrected))
+
+
+def tables():
+    folder = Path(os.environ["VFML_DATA"]) / "tables"
+    for cohort in (
+        vfml.read_features(folder / "parkinsons.data", subject="name", subject_pattern=r"(.*)_\d+", label="status"),
+        vfml.read_features(folder / "sakar2013.csv", subject="subject_id", label="class_info", ignore="UPDRS"),
+    ):
+        y, subject = (cohort.recordings["label"] == cohort.classes[1]).to_numpy(), cohort.recordings["subject"]
+        for name in ("lasso", "svm", "rf"):
+            honest = vfml.evaluate(cohort, name, permutations=0, engine=vfml.Engine(1))
+            model = make_pipeline(StandardScaler(), clone(honest.recipe.seeded(make_model(name))))
+            method = "predict_proba" if name == "rf" else "decision_function"
+            rows = cross_val_predict(
+                model, cohort.table, y, cv=StratifiedKFold(10, shuffle=True, random_state=0), method=method
+            )
+            leaky = pd.DataFrame({"y": y, "score": rows.reshape(len(y), -1)[:, -1]})
+            people = leaky.groupby(subject.to_numpy()).mean()
+            row(
+                cohort.name,
+                name,
+                honest.metrics["auc"],
+                *(f"{roc_auc_score(t['y'], t['score']):.2f}" for t in (leaky, people)),
+            )
+
+
+if __name__ == "__main__":
+    console.quiet = True
+    parts = {part.__name__: part for part in (chance, slow, p, coverage, calibration, leader, tables)}
+    for name in sys.argv[1:] or parts:
+        print(f"\n{name}")
+        parts[name]()

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils.estimator_checks import check_estimator
+
+from vfml import SVM, InputError, Lasso
+from vfml.models.batch import Batch
+
+
+def problem(kind, seed=0):
+    random = np.random.default_rng(seed)
+    rows, columns = (60, 900) if kind == "wide" else (400, 12)
+    X = random.normal(size=(rows, columns))
+    y = (X[:, 0] - X[:, 1] + random.logistic(size=rows) * (kind != "separable") > 0.3).astype(int)
+    if kind == "collinear":
+        X[:, 3], X[:, 4], X[:, 5] = X[:, 0], X[:, 0] - X[:, 1], X[:, 1] + 1e-3 * X[:, 5]
+    if kind == "constant":
+        X[:, 3], X[:, 4] = 7.1, np.arange(rows) < 3
+    if kind == "outlier":
+        X[0] *= 1e4
+    if kind == "missing":
+        X[:, :4][random.random((rows, 4)) < 0.2] = np.nan
+    return X * random.lognormal(0, 3, columns) + random.normal(0, 100, columns), y
+
+
+def standardised(X, weights):
+    mean = np.nansum(X * weights[:, None], axis=0) / (weights @ ~np.isnan(X))
+    Z = np.where(np.isnan(X), 0, X - mean)
+    spread = np.sqrt(weights @ Z**2 / weights.sum())
+    return Z / np.where(spread > 1e-10, spread, np.inf)
+
+
+def objective(Z, y, weights, alpha, intercept, coef):
+    margins = Z @ coef + intercept
+    return np.average(np.logaddexp(0, margins) - y * margins, weights=weights) + alpha * np.abs(coef).sum()
+
+
+@pytest.mark.parametrize("alpha", [0.002, 0.05])
+@pytest.mark.parametrize("kind", ["plain", "wide", "collinear", "constant", "separable", "outlier", "missing"])
+def test_each_fold_of_a_batch_reaches_liblinears_objective(kind, alpha):
+    X, y = problem(kind)
+    weights = ((np.arange(len(X)) // 5 % 4 != np.arange(4)[:, None]) * (1 + np.arange(len(X)) % 3)).astype("float32")
+    fits = Lasso(alpha).fit_many(X)
+    batch = Batch(y, weights, weights == 0, np.arange(4), fits.moments.scaling(weights), np.zeros(4, int))
+    for own, solved, scores in zip(
+        weights.astype(float), fits.coefficients(batch, {}), fits.decide(batch, [{}])[0], strict=True
+    ):
+        Z = standardised(X, own)
+        peer = LogisticRegression(
+            l1_ratio=1,
+            C=1 / (alpha * own.sum()),
+            solver="liblinear",
+            intercept_scaling=1e4,
+            tol=1e-8,
+            max_iter=2000,
+            random_state=0,
+        )
+        peer.fit(Z[own > 0], y[own > 0], sample_weight=own[own > 0])
+        assert (
+            objective(Z, y, own, alpha, solved[0], solved[1:])
+            < objective(Z, y, own, alpha, peer.intercept_[0], peer.coef_[0]) + 1e-6
+        )
+        np.testing.assert_allclose(scores, Z @ solved[1:] + solved[0], rtol=1e-3, atol=1e-3)
+
+
+@given(st.integers(0, 10_000), st.integers(8, 80), st.integers(1, 300), st.floats(-3, -0.5))
+def test_optimality_conditions_hold(seed, rows, columns, log_alpha):
+    random = np.random.default_rng(seed)
+    X, y, alpha = random.standard_t(3, (rows, columns)), np.arange(rows) % 3 == 0, 10**log_alpha
+    model = Lasso(alpha).fit(X, y)
+    residuals = expit(model.decision_function(X)) - y
+    gradient, coef = residuals @ standardised(X, np.ones(rows)) / rows, model.coef_[0]
+    assert abs(residuals.mean()) < 2e-5
+    assert np.abs(gradient).max() < alpha + 2e-5
+    np.testing.assert_allclose(gradient[coef != 0], -alpha * np.sign(coef[coef != 0]), atol=2e-5)
+
+
+def test_a_bad_alpha_is_named():
+    with pytest.raises(InputError, match="alpha is -1"):
+        Lasso(-1).fit(*problem("plain"))
+
+
+@pytest.mark.parametrize("model", [Lasso(0.01), SVM()], ids=["lasso", "svm"])
+def test_scikit_learn_conventions(model):
+    inexact = "an iterative solver agrees only to its tolerance"
+    results = check_estimator(
+        model,
+        on_fail=None,
+        on_skip=None,
+        expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": inexact},
+    )
+    assert [(item["check_name"], item["exception"]) for item in results if item["status"] == "failed"] == []
