@@ -1,4 +1,5 @@
 _target_: vfml.models.svm.SVM
 C: 1.0
 kernel: rbf
-gamma_scale: 1.0  # gamma times the number of features
+gamma_scale: 0.5  # gamma times the number of features
+balanced: true

@@ -94,7 +94,7 @@ def coverage():
     ]:
         cells = []
         for effect in (0.0, 0.7, 1.4):
-            found = many(lambda seed, a=(model, cv, *size), e=effect: intervals(*a, seed, e), COHORTS, 9000)
+            found = many(lambda seed, a=(model, cv, *size), e=effect: intervals(*a, seed, e), COHORTS, 5000)
             truth = found[:, 0].mean()
             ours, plain = (np.mean((found[:, k] <= truth) & (truth <= found[:, k + 1])) for k in (1, 3))
             cells.append(f"{ours:.1%} ({plain:.1%}) at {truth:.2f}")

@@ -103,6 +103,14 @@ def digest(*parts: Any) -> str:
     return state.hexdigest()
 
 
+def row_digests(table: Any) -> list[str]:
+    """A key for each row of numbers, to 7 digits, so that saving a table again does not change it."""
+    with np.errstate(over="ignore"):
+        rows = np.asarray(table, np.float32, order="C") + np.float32(0)  # -0 becomes 0
+    rows[np.isnan(rows)] = np.nan
+    return [xxhash.xxh3_64_hexdigest(row.data) for row in rows]
+
+
 def file_digest(path: Path) -> str:
     """A key for a file's bytes, or for those of a folder's files in the order of their names."""
     if path.is_dir():

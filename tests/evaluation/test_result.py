@@ -39,8 +39,8 @@ def rows_of(result, mask):
             lambda n: LogisticRegression(l1_ratio=1, C=1 / (0.03 * n), solver="saga", tol=1e-8, max_iter=5000),
             1e-3,
         ),
-        (vfml.SVM(tol=1e-6), lambda n: SVC(gamma="auto", tol=1e-6), 1e-4),
-        (vfml.SVM(0.1, "linear", tol=1e-6), lambda n: SVC(C=0.1, kernel="linear", tol=1e-6), 1e-3),
+        (vfml.SVM(tol=1e-6), lambda n: SVC(gamma=0.5 / 8, class_weight="balanced", tol=1e-6), 1e-4),
+        (vfml.SVM(0.1, "linear", balanced=False, tol=1e-6), lambda n: SVC(C=0.1, kernel="linear", tol=1e-6), 1e-3),
         (KNeighborsClassifier(5), lambda n: KNeighborsClassifier(5), 1e-9),
     ],
     ids=["lasso", "svm", "linear", "knn"],
@@ -69,7 +69,11 @@ def test_inner_scores_equal_a_plain_loop():
     for params, value in result.scores.trials[0]:
         scores = np.zeros(len(y))
         for train, test in zip(folds.inner_train[0], folds.inner_test[0], strict=True):
-            scores[test] = SVC(gamma="auto", tol=1e-6, **params).fit(Z[train], y[train]).decision_function(Z[test])
+            scores[test] = (
+                SVC(gamma=0.5 / 8, class_weight="balanced", tol=1e-6, **params)
+                .fit(Z[train], y[train])
+                .decision_function(Z[test])
+            )
         assert value == pytest.approx(roc_auc_score(y[folds.train[0]], scores[folds.train[0]]))
 
 

@@ -12,6 +12,7 @@ from natsort import natsorted
 from vfml.datasets import columns
 from vfml.datasets.identity import identity_faults
 from vfml.errors import InputError, suggest
+from vfml.storage import row_digests
 
 
 @dataclass(frozen=True)
@@ -136,8 +137,7 @@ def make_cohort(
         found += wrong
     elif table is not None:
         # By content, so that shuffling the rows of a table changes nothing.
-        content = pd.util.hash_pandas_object(table.astype("float32"), index=False)
-        rows["id"] = content.map("{:016x}".format)
+        rows["id"] = row_digests(table)
     found += identity_faults(rows, source, check_numbering="subject" not in keep)
 
     classes: tuple[str, ...] = ()

@@ -1,6 +1,7 @@
 """The meaning of a cohort's columns, and the spellings that people use for their values."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,13 +35,20 @@ _CASE = r"1|y|yes|true|pos(itive)?|patients?|cases?|path(ol.*)?|disease.*|disord
 
 def clean_text(column: pd.Series) -> pd.Series:
     """Text with empty cells missing, ``3.0`` as ``3``, and one spelling for values that differ only in case."""
-    codes, found = pd.factorize(column.astype(object).where(column.notna(), ""))
-    values = pd.Series([re.sub(r"^(-?\d+)[.,]0$", r"\1", " ".join(str(value).split())) for value in found], dtype=str)
-    table = pd.DataFrame({"value": values, "key": values.str.casefold(), "count": np.bincount(codes)})
-    counts = table.groupby(["key", "value"])["count"].sum().reset_index()
-    commonest = counts.sort_values(["count", "value"]).groupby("key")["value"].last()
-    spelled = table["key"].map(commonest).mask(table["key"].isin(["", "nan", "n/a", "#n/a", "null", "?"]))
-    return pd.Series(spelled.to_numpy()[codes], column.index, dtype=str)
+    codes, found = pd.factorize(column, use_na_sentinel=False)
+    values = [
+        "" if pd.isna(value) else re.sub(r"^(-?\d+)[.,]0$", r"\1", " ".join(str(value).split())) for value in found
+    ]
+    counts: Counter[str] = Counter()
+    for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
+        counts[value] += count
+    commonest: dict[str, str | None] = {
+        value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))
+    }
+    commonest |= dict.fromkeys(["", "nan", "n/a", "#n/a", "null", "?"])
+    return pd.Series(
+        np.array([commonest[value.casefold()] for value in values], object)[codes], column.index, dtype=str
+    )
 
 
 def clean_sex(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:

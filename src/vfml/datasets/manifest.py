@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from vfml.datasets import columns
@@ -78,15 +79,18 @@ def read_features(
     rows, faults = _standardise(table, source, subject, subject_pattern, label, pair, ignore)
     kept = _vouched(keep, subject)
     features, left_out = {}, {}
-    for column in (column for column in rows if column not in columns.KNOWN):
+    for column, cells in rows.items():
+        if column in columns.KNOWN:
+            continue
         if re.fullmatch(_IDENTIFIER, header_key(column)) and find_column(kept, column) is None:
             left_out[column] = "an identifier"
             continue
-        numbers, wrong = to_numbers(rows[column], source)
-        if len(wrong) > max(1, numbers.count()) or (not wrong and not numbers.count()):
+        numbers, wrong = to_numbers(cells, source)
+        count = np.count_nonzero(~np.isnan(numbers.to_numpy()))
+        if len(wrong) > max(1, count) or (not wrong and not count):
             left_out[column] = "text" if wrong else "empty"
         else:
-            features[column] = numbers
+            features[column] = numbers.to_numpy()
             faults += wrong[:5]
     if not features:
         faults.append(f"{source} has no numeric column to use as a feature. For a list of files use dataset=manifest.")
@@ -126,10 +130,12 @@ def _standardise(
     absent = [
         no_column(source, name, table, "dataset.ignore") for name in _names(ignore) if not find_column(table, name)
     ]
-    table = table.drop(columns=[column for name in _names(ignore) if (column := find_column(table, name))])
-    chosen = {name: find_column(table, name) for name in columns.KNOWN}
+    if ignore:
+        table = table.drop(columns=[column for name in _names(ignore) if (column := find_column(table, name))])
+    by_key = {header_key(column): column for column in reversed(table.columns.tolist())}
+    chosen = {name: by_key.get(name) for name in columns.KNOWN}
     for name, alias in columns.ALIASES.items():
-        chosen[name] = chosen[name] or next((item for item in table if re.fullmatch(alias, header_key(item))), None)
+        chosen[name] = chosen[name] or next((item for key, item in by_key.items() if re.fullmatch(alias, key)), None)
     for role, given in {"subject": subject, "label": label, "pair": pair}.items():
         if given is not None:
             chosen[role] = find_column(table, str(given))

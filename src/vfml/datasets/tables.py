@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
@@ -28,6 +29,7 @@ MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-", ".", "unkno
 _SEPARATORS = "\t;|, "
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _HEAD_ROWS = 60
+_EMPTY = pa.scalar("")
 _FORMULA = r"^(?='*[=+\-@\t\r])(?!-?\d+(?:\.\d+)?$)"
 
 
@@ -46,12 +48,12 @@ def read_table(path: Path | str, *, expect: Collection[str] = ()) -> pd.DataFram
     try:
         if path.suffix.lower() == ".parquet":
             return _read_parquet(path)
-        cells = _read_workbook(path, wanted) if path.suffix.lower() in WORKBOOKS else _read_text(path, wanted)
+        cells, rows = (_read_workbook if path.suffix.lower() in WORKBOOKS else _read_text)(path, wanted)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # each parser has exceptions of its own
         raise InputError(f"{path} cannot be read as a table ({error}). Save it again as CSV or XLSX.") from None
-    return _name_columns(path, cells, wanted)
+    return _name_columns(path, cells, rows, wanted)
 
 
 def header_key(name: object) -> str:
@@ -72,13 +74,14 @@ def no_column(source: object, name: str, columns: Iterable[str], option: str) ->
 def to_numbers(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
     """A column as floats, with a fault for each cell that is not plainly a number. Takes decimal points or commas."""
     if pd.api.types.is_numeric_dtype(column):
-        numbers = column.astype(float)
+        numbers = column.to_numpy(float, na_value=np.nan)
     else:
         try:
-            numbers = column.mask(column == "").astype("float64[pyarrow]").astype(float)
-        except (ValueError, TypeError):
+            cells = pa.array(column)
+            numbers = pc.if_else(pc.equal(cells, _EMPTY), None, cells).cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowException:
             return _spelled_numbers(column.fillna("").astype(str).str.strip(), source)
-    return numbers.mask(np.isinf(numbers)), []
+    return pd.Series(np.where(np.isinf(numbers), np.nan, numbers), column.index, name=column.name, copy=False), []
 
 
 def _spelled_numbers(cells: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
@@ -139,22 +142,23 @@ def as_cells(frame: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
-def _read_workbook(path: Path, wanted: set[str]) -> pd.DataFrame:
+def _read_workbook(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             _limit(path, "bytes unpacked", sum(item.file_size for item in archive.infolist()), MAX_BYTES)
     with pd.ExcelFile(path, engine="calamine") as book:
-        first = None
+        chosen = pd.DataFrame()
         for name in book.sheet_names:
             sheet = pd.read_excel(book, name, header=None, dtype=str, na_filter=False).fillna("")
-            sheet.index += 1
-            if wanted & {header_key(cell) for cell in sheet.head(_HEAD_ROWS).to_numpy().ravel()}:
-                return sheet
-            first = sheet if first is None or first.empty else first
-    return first
+            named = wanted & {header_key(cell) for cell in sheet.head(_HEAD_ROWS).to_numpy().ravel()}
+            chosen = sheet if named or chosen.empty else chosen
+            if named:
+                break
+    return pa.Table.from_pandas(chosen.rename(columns=str), preserve_index=False), np.arange(1, len(chosen) + 1)
 
 
-def _read_text(path: Path, wanted: set[str]) -> pd.DataFrame:
+def _read_text(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
+    """The cells, and the number of each row."""
     decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if decoded is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8, or as XLSX.")
@@ -181,13 +185,18 @@ def _read_text(path: Path, wanted: set[str]) -> pd.DataFrame:
             delimiter=separator, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=set_aside
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    ).to_pandas()
-    cells.index = pd.RangeIndex(1, len(cells) + len(ragged) + 1).difference(list(ragged))
+    )
+    rows = np.delete(np.arange(1, len(cells) + len(ragged) + 1), np.array(list(ragged), int) - 1)
     if unclosed := [number for number, row in ragged.items() if row and "\n" in row[-1].strip("\r\n")]:
         raise InputError(f'{path}, row {unclosed[0]}: a quotation mark (") is never closed. Close or remove it.')
     if ragged:
-        cells = pd.concat([cells, pd.DataFrame(ragged.values(), list(ragged), dtype=str).rename(columns=str)])
-    return cells.sort_index().fillna("")
+        odd = {str(place): list(column) for place, column in enumerate(zip_longest(*ragged.values()))} or {
+            "0": [""] * len(ragged)
+        }
+        _limit(path, "cells", len(odd) * (len(cells) + len(ragged)), MAX_CELLS)
+        cells, rows = pa.concat_tables([cells, pa.table(odd)], promote_options="default"), np.append(rows, list(ragged))
+        cells, rows = cells.take(np.argsort(rows)), np.sort(rows)
+    return cells, rows
 
 
 def _fit_separator(lines: list[str], mark: str, wanted: set[str]) -> tuple[tuple[bool, int], str, int]:
@@ -198,33 +207,41 @@ def _fit_separator(lines: list[str], mark: str, wanted: set[str]) -> tuple[tuple
     return (named, agreeing if mark != " " else agreeing // 2), mark, width
 
 
-def _name_columns(path: Path, cells: pd.DataFrame, wanted: set[str]) -> pd.DataFrame:
-    cells = pd.DataFrame({name: column.str.strip(" \t\r\n\u00a0\u200b") for name, column in cells.items()})
-    filled = (cells != "").to_numpy(bool)
-    cells = cells.loc[filled.any(axis=1), filled.any(axis=0)]
-    if len(cells) < 2:
+def _name_columns(path: Path, cells: pa.Table, rows: np.ndarray, wanted: set[str]) -> pd.DataFrame:
+    """It stays in Arrow to the end, because pandas spends a millisecond on each of a wide table's columns."""
+    columns = [pc.utf8_trim(column.fill_null(_EMPTY), " \t\r\n\u00a0\u200b") for column in cells.columns]
+    filled = np.array([pc.not_equal(column, _EMPTY).to_numpy() for column in columns]).reshape(len(columns), len(rows))
+    columns, filled = (
+        [column for column, used in zip(columns, filled.any(axis=1), strict=True) if used],
+        filled[filled.any(axis=1)],
+    )
+    used = np.flatnonzero(filled.any(axis=0))
+    if len(used) < 2:
         raise InputError(f"{path} has no rows of data. It needs a header row with at least one row below it.")
-    head = cells.head(_HEAD_ROWS).to_numpy()
-    counts = (head != "").sum(axis=1)
-    hits = np.array([len(wanted & {header_key(cell) for cell in row}) for row in head]) * (counts > counts.max() / 2)
+    cells = pa.table(columns, [str(place) for place in range(len(columns))])
+    head = list(zip(*cells.take(used[:_HEAD_ROWS]).to_pydict().values(), strict=True))
+    counts = filled[:, used[:_HEAD_ROWS]].sum(axis=0)
+    hits = np.array([len(wanted & {header_key(cell) for cell in row if cell[:1] not in "-0123456789"}) for row in head])
+    hits *= counts > counts.max() / 2
     start = int(hits.argmax() if hits.any() else (counts >= 0.75 * counts.max()).argmax())
     names = [" ".join(name.split()) for name in head[start]]
-    table = cells.iloc[start + 1 :].set_axis(names, axis=1)
-    table = table[table.iloc[:, -1].ne(head[start][-1]) | table.iloc[:, 0].ne(head[start][0])]  # repeated headers
+    repeated_header = pc.and_(*(pc.equal(columns[end], head[start][end]) for end in (0, -1))).to_numpy()
+    body = used[start:][~repeated_header[used[start:]]]
     faults = [
-        f"{path}, row {cells.index[start]}: there are two columns called '{name}'. Rename or remove one."
+        f"{path}, row {rows[used[start]]}: there are two columns called '{name}'. Rename or remove one."
         for name, count in Counter(names).items()
         if name and count > 1
     ]
     # A first column without a name is a saved row index.
-    for position in (position for position, name in enumerate(names) if position and not name):
-        for row, cell in table.iloc[:, position].loc[lambda column: column != ""].head(1).items():
-            faults.append(
-                f"{path}, row {row}: '{cell}' is in a column with no name. "
-                "Name the column, or put quotes around a cell that holds the separator."
-            )
-    if faults:
-        raise InputError(*faults)
-    if table.empty:
-        raise InputError(f"{path} has no rows of data below its header.")
-    return table.loc[:, [bool(name) for name in names]]
+    for place in (place for place, name in enumerate(names) if place and not name):
+        faults += [
+            f"{path}, row {rows[row]}: '{columns[place][row]}' is in a column with no name. "
+            "Name the column, or put quotes around a cell that holds the separator."
+            for row in body[filled[place, body]][:1]
+        ]
+    if faults or not len(body):
+        raise InputError(*faults or [f"{path} has no rows of data below its header."])
+    named = pa.table({name: column for name, column in zip(names, columns, strict=True) if name})
+    table = named.take(body).to_pandas()
+    table.index = pd.Index(rows[body])
+    return table

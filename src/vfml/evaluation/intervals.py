@@ -6,9 +6,10 @@ import numpy as np
 
 DRAWS = 1000
 Z = 1.959964
-WIDENING = 2**0.5
+WIDENING = 1.5
 """A cross-validated figure varies more than resampling its scores shows, because each subject is tested once and also
-trains the other folds' models. With no effect those two roles weigh about equally, which doubles the variance."""
+trains the other folds' models. With no effect those two roles weigh about equally, which doubles the variance and
+asks for a factor of 1.41. That covered as little as 91% in small simulated cohorts, hence a little more."""
 
 
 class Estimate(NamedTuple):

@@ -15,7 +15,7 @@ _LEAST_DIGITS = 12  # of information in a row, before two equal rows cannot be a
 
 def table_faults(examples: Examples, units: Units) -> list[str]:
     """Measured features are not checked: they never saw a label, and a perfect one is a finding."""
-    if examples.cohort.table is None or examples.cohort.simulated:
+    if examples.cohort.table is None or not examples.fingerprints or examples.cohort.simulated:
         return []
     return [*_giveaways(examples, units), *_copies(examples)]
 
@@ -47,7 +47,10 @@ def _giveaways(examples: Examples, units: Units) -> list[str]:
 
 def _copies(examples: Examples) -> list[str]:
     features, subjects = examples.features, examples.cohort.recordings["subject"]
-    rows = pd.DataFrame({"key": [examples.fingerprints[id_][0] for id_ in features.index], "subject": subjects})
+    keys = [examples.fingerprints[id_][0] for id_ in features.index.tolist()]
+    if len(set(keys)) == len(keys):
+        return []
+    rows = pd.DataFrame({"key": keys, "subject": subjects})
     shared = rows.drop_duplicates().loc[lambda frame: frame.duplicated("key", keep=False)]
     if shared.empty:
         return []

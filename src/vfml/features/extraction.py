@@ -16,7 +16,7 @@ from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Examples, Extractor, Measured
 from vfml.features.cache import Cache
-from vfml.storage import digest
+from vfml.storage import row_digests
 
 
 @dataclass(eq=False)
@@ -97,8 +97,7 @@ def extract(
 ) -> Examples:
     """Measure a cohort's recordings, reusing what ``cache`` holds. A cohort of ready features needs no extractor."""
     if cohort.table is not None:
-        rows = cohort.table.to_numpy(np.float32)
-        keys = {id_: (digest(row),) for id_, row in zip(cohort.table.index, rows, strict=True)}
+        keys = {id_: (key,) for id_, key in zip(cohort.table.index.tolist(), row_digests(cohort.table), strict=True)}
         return Examples(cohort.table, cohort, fingerprints=keys)
     if extractor is None:
         raise InputError(f"The cohort '{cohort.name}' lists recordings. Choose a feature set, such as features=voice.")

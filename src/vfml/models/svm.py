@@ -22,11 +22,12 @@ class SVM(ClassifierMixin, BaseEstimator):
     """scikit-learn's ``SVC``, with each class against the rest.
 
     ``kernel`` is ``rbf`` or ``linear``. Unless ``gamma`` is given it is ``gamma_scale`` / features, which suits
-    standardised features whatever their number.
+    standardised features whatever their number. ``balanced`` gives both classes the same total weight: otherwise a
+    weak signal collapses onto the larger class, and what is left of the scores is noise.
     """
 
     search_space: ClassVar[Space] = {
-        "C": {"low": 0.03, "high": 100.0, "log": True, "grid": [0.3, 1.0, 3.0, 10.0]},
+        "C": {"low": 0.03, "high": 100.0, "log": True, "grid": [0.5, 1.0, 2.0]},
         "gamma_scale": {"low": 0.05, "high": 5.0, "log": True},
     }
 
@@ -34,21 +35,25 @@ class SVM(ClassifierMixin, BaseEstimator):
         self,
         C: float = 1.0,
         kernel: str = "rbf",
-        gamma_scale: float = 1.0,
+        gamma_scale: float = 0.5,
         gamma: float | None = None,
+        balanced: bool = True,
         tol: float = 1e-3,
     ) -> None:
         self.C = C
         self.kernel = kernel
         self.gamma_scale = gamma_scale
         self.gamma = gamma
+        self.balanced = balanced
         self.tol = tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, labels, weights = check_training(self, X, y, sample_weight)
         C, kernel, gamma = _settings(self.get_params(), X.shape[1])
         self.machines_ = [
-            SVC(C=C, kernel=kernel, gamma=gamma, tol=self.tol).fit(X, own, sample_weight=weights)
+            SVC(C=C, kernel=kernel, gamma=gamma, tol=self.tol).fit(
+                X, own, sample_weight=_balance(weights, own, self.balanced)
+            )
             for own in against_rest(labels)
         ]
         return self
@@ -77,6 +82,14 @@ def _settings(params: Mapping[str, Any], n_features: int) -> tuple[float, str, f
     return float(params["C"]), params["kernel"], params[width] / (n_features if width == "gamma_scale" else 1)
 
 
+def _balance(weights: np.ndarray, y: np.ndarray, balanced: bool) -> np.ndarray:
+    """Rows are along the last axis."""
+    if not balanced:
+        return weights.astype(float)
+    share = (weights @ y.astype(float) / weights.sum(axis=-1, dtype=float))[..., None]
+    return weights / (2 * np.where(y > 0, share, 1 - share))
+
+
 class SVMFits:
     """One Gram matrix per outer fold serves all its inner folds, candidates and classes."""
 
@@ -92,15 +105,17 @@ class SVMFits:
     def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> np.ndarray:
         by_kernel = defaultdict(list)
         for index, candidate in enumerate(candidates):
-            C, kernel, gamma = _settings({**self.params, **candidate}, self.centred.shape[1])
-            by_kernel[kernel, gamma].append((C, index))
+            params = {**self.params, **candidate}
+            C, kernel, gamma = _settings(params, self.centred.shape[1])
+            by_kernel[kernel, gamma, params["balanced"]].append((C, index))
+        weights = {balanced: _balance(batch.weights, batch.y, balanced) for *_, balanced in by_kernel}
         scores = np.zeros((len(candidates), *batch.weights.shape))
         for fold in np.unique(batch.fold):
             gram, fits = self._gram(batch.scaling, fold), np.flatnonzero(batch.fold == fold)
-            for (kernel, gamma), costs in by_kernel.items():
+            for (kernel, gamma, balanced), costs in by_kernel.items():
                 values = gram if kernel == "linear" else _rbf(gram, gamma)
                 Cs, indices = map(np.array, zip(*sorted(costs), strict=True))
-                _decide(values, batch.y, batch.weights, batch.tested, fits, Cs, indices, self.params["tol"], scores)
+                _decide(values, batch.y, weights[balanced], batch.tested, fits, Cs, indices, self.params["tol"], scores)
         return scores
 
     def _gram(self, scaling: Scaling, fold: int) -> np.ndarray:

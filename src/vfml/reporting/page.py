@@ -37,8 +37,8 @@ class Table:
 class Plot:
     figure: "Figure"
     caption: str
-    name: str
-    """Also written as ``figures/NAME.pdf``."""
+    name: str | None = None
+    """If given, the figure is also written as ``figures/NAME.pdf``."""
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -48,7 +48,7 @@ class Plot:
         files = {}
         with styled(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own fonts draw it
-            for kind, undated in (("svg", {"Date": None}), ("pdf", {"CreationDate": None})):
+            for kind, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})][: 2 if self.name else 1]:
                 self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=150, metadata=undated)
                 self.figure.set_layout_engine(None)  # the first layout serves both
                 files[kind] = buffer.getvalue()
@@ -69,7 +69,7 @@ def write_report(
 ) -> None:
     """Write the page at ``path``, with ``figures/`` and ``tables/`` beside it. ``lead`` is the finding in plain words."""
     for block in (block for section in sections for block in section.blocks):
-        if isinstance(block, Plot):
+        if isinstance(block, Plot) and block.name:
             (path.parent / "figures").mkdir(exist_ok=True)
             (path.parent / "figures" / f"{block.name}.pdf").write_bytes(block.files["pdf"])
         elif isinstance(block, Table) and block.name:

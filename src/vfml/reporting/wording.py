@@ -7,7 +7,7 @@ import numpy as np
 
 from vfml import __version__
 from vfml.evaluation.confounders import AGE_WINDOW_YEARS
-from vfml.evaluation.intervals import DRAWS
+from vfml.evaluation.intervals import DRAWS, WIDENING
 from vfml.evaluation.outcome import Outcome
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.result import Result
@@ -106,7 +106,7 @@ def methods(outcome: Outcome, planned: int = 0) -> str:
         parts.append(f"A {outcome.name}, fitted and calibrated on another cohort, was applied without any change.")
     resampled = "pairs" if units.paired else "subjects"
     parts.append(
-        f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, with the variance doubled to allow for the training sample."
+        f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, widened by a factor of {WIDENING} to allow for the training sample."
     )
     if test := outcome.permutations:
         refit = ", repeating all fitting and tuning each time" if isinstance(outcome, Result) else ""
