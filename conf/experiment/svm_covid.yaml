@@ -16,6 +16,7 @@ cv:
 select:
   k: [100, 150, 200, 250, 300]
   step: 0.8
+  n_estimators: 50
 search:
   trials: 5
   metric: mcc

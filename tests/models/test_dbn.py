@@ -4,11 +4,13 @@ import sys
 import numpy as np
 import pytest
 import skops.io
+from cohorts import feature_table
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
+import vfml
 from vfml.errors import InputError
 from vfml.models.batch import Batch, Moments
 from vfml.models.dbn import DBN
@@ -76,3 +78,11 @@ def test_a_wrong_setting_is_named(setting):
 def test_it_does_not_import_torch():
     check = "import sys, vfml.models.dbn; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
+
+
+def test_features_that_only_identify_the_subject_score_chance():
+    # One cohort's AUC has an SD of 0.14, so the mean of 30 has 0.025. Splitting by row would give 1.0.
+    network = DBN(units=16, layers=1, pretrain_epochs=2, epochs=8, learning_rate=0.03)
+    cohorts = [vfml.read_features(feature_table(12, 28, rows=6, seed=seed)) for seed in range(30)]
+    options = {"cv": vfml.CV(folds=5), "search": "none", "permutations": 0, "engine": vfml.Engine(1)}
+    assert np.mean([vfml.evaluate(own, network, **options).auc for own in cohorts]) == pytest.approx(0.5, abs=0.075)

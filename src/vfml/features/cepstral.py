@@ -11,7 +11,8 @@ from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured, Rows
 from vfml.signals.cepstra import lpc_cepstra, mel_cepstra, predictors, sounding_frames
 
-KINDS = {"lpc": "LPC", "lpcc": "LPC-cepstral", "mel": "mel-cepstral"}
+Kind = Literal["lpc", "lpcc", "mel"]
+KINDS: dict[Kind, str] = {"lpc": "LPC", "lpcc": "LPC-cepstral", "mel": "mel-cepstral"}
 MEL_BANDS = 30
 LEAST_FRAMES = 10
 
@@ -25,7 +26,7 @@ class Cepstral(AudioExtractor):
     highest_rate_hz: ClassVar[int] = 25_000
     threads: ClassVar[bool] = True
 
-    kind: Literal["lpc", "lpcc", "mel"] = "lpcc"
+    kind: Kind = "lpcc"
     order: int = 12
 
     def __post_init__(self) -> None:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from vfml.errors import InputError
 from vfml.models import rbm
 from vfml.models.batch import Batch, check_training, class_of
-from vfml.models.resampling import draw_by_weight
+from vfml.models.resampling import balance_classes, draw_by_weight
 from vfml.search.space import Space
 
 EPOCH_ROWS = (128, 4096)
@@ -40,7 +40,8 @@ class DBN(ClassifierMixin, BaseEstimator):
 
     The first hidden layer has ``units`` units, and each further one half as many. Each RBM gets ``pretrain_epochs`` of
     contrastive divergence; with 0 the network is a plain sigmoid perceptron. Then ``epochs`` of backpropagation train
-    the whole. Rows are drawn in proportion to their sample weights. Inputs should be standardised.
+    the whole. Classes are drawn equally often, and rows in proportion to their weights. Inputs should be
+    standardised.
 
     >>> X = np.random.default_rng(0).normal(size=(200, 4))
     >>> DBN().fit(X, X[:, 0] > 0).predict([[2, 0, 0, 0], [-2, 0, 0, 0]])
@@ -65,8 +66,8 @@ class DBN(ClassifierMixin, BaseEstimator):
         pretrain_rate: float = 0.005,
         gibbs_steps: int = 1,
         epochs: int = 20,
-        learning_rate: float = 0.003,
-        weight_decay: float = 1.0,
+        learning_rate: float = 0.01,
+        weight_decay: float = 0.3,
         batch_size: int = 32,
         random_state: int | None = 0,
     ) -> None:
@@ -130,6 +131,7 @@ class DBN(ClassifierMixin, BaseEstimator):
         # Separate streams, so that with and without pre-training share their start and their fine-tuning batches.
         start, unsupervised, supervised = np.random.default_rng(self.random_state).spawn(3)
         count = int(self._steps_per_epoch(weights)[0]) * self.batch_size
+        weights = balance_classes(weights, labels)
 
         def batches(epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
             for _ in range(epochs):

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -10,6 +11,7 @@ from vfml.errors import InputError, suggest
 from vfml.models.batch import check_training, class_of
 from vfml.models.classic import bagged_svm, perceptron
 from vfml.models.forest import Forest
+from vfml.models.resampling import balance_classes
 from vfml.models.svm import SVM
 from vfml.search.space import Space
 
@@ -27,14 +29,15 @@ class Families(ClassifierMixin, BaseEstimator):
 
     ``C`` serves the SVMs, ``n_estimators`` and ``min_samples_leaf`` the trees, and ``alpha`` the perceptron. Folds that
     choose different families are pooled, so every decision value lies between -1 and 1 with the boundary at 0: it is
-    2p - 1 for a probability, and the hyperbolic tangent of an SVM's margin.
+    2p - 1 for a probability, and the hyperbolic tangent of an SVM's margin. The classes weigh equally, so that 0
+    means the same in every family.
     """
 
     description: ClassVar[str] = "choice among five model families"
     search_space: ClassVar[Space] = {
         "family": list(FAMILIES),
         "C": {"low": 0.3, "high": 30.0, "log": True},
-        "n_estimators": {"low": 100, "high": 400},
+        "n_estimators": {"low": 50, "high": 150},
         "min_samples_leaf": {"low": 1, "high": 5},
         "alpha": {"low": 0.3, "high": 10.0, "log": True},
     }
@@ -58,7 +61,9 @@ class Families(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, labels, weights = check_training(self, X, y, sample_weight)
-        self.model_ = self._member().fit(X, labels, sample_weight=weights)
+        # Checked above. On a few dozen rows, each bagged machine's own checks would cost more than its fit.
+        with config_context(assume_finite=True):
+            self.model_ = self._member().fit(X, labels, sample_weight=balance_classes(weights, labels))
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

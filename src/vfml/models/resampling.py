@@ -1,4 +1,4 @@
-"""Weighted rows as an unweighted sample, for learners that run on a fixed number of rows."""
+"""Sample weights for learners that draw their rows."""
 
 import numpy as np
 
@@ -13,3 +13,13 @@ def draw_by_weight(weights: np.ndarray, count: int, offset: float = 0.5) -> np.n
     """
     total = np.cumsum(weights, dtype=float)
     return np.searchsorted(total, (np.arange(count) + offset) * (total[-1] / count), side="right")
+
+
+def balance_classes(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Weights (..., rows) with the same total, shared equally between the classes.
+
+    >>> balance_classes(np.ones(4), np.array([0, 0, 0, 1])).round(2)
+    array([0.67, 0.67, 0.67, 2.  ])
+    """
+    totals = weights @ np.eye(labels.max() + 1)[labels]
+    return weights * totals.mean(axis=-1, keepdims=True) / totals[..., labels]

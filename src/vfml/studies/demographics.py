@@ -1,18 +1,18 @@
 """The baseline that every clinical comparison needs beside it: age and sex, and nothing of the recording."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from vfml.evaluation.confounders import covariates
-from vfml.evaluation.intervals import MISSING, Estimate
-from vfml.evaluation.metrics import auc_interval
-from vfml.evaluation.result import Result, confounder_model
+from vfml.evaluation.intervals import Estimate
+from vfml.evaluation.result import Result
 
 
 def age_and_sex_auc(result: Result) -> Estimate:
-    """On the result's own folds. Missing if the cohort gives neither."""
-    table = covariates(result.examples, result.units).filter(regex="^(age|sex)(=|$)")
-    baseline = confounder_model(table, result)
-    return MISSING if baseline is None else auc_interval(baseline.score, result.units.y, baseline.draws)
+    """The confounder model on the result's own folds, given only age and sex. Missing if the cohort has neither."""
+    examples = result.examples
+    cohort = replace(examples.cohort, recordings=examples.cohort.recordings.filter(["subject", "label", "age", "sex"]))
+    return replace(result, examples=replace(examples, cohort=cohort, facts=examples.facts[[]])).confounders.auc
 
 
 def age_and_sex_sentence(auc: Estimate) -> str:

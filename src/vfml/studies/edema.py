@@ -24,6 +24,7 @@ from vfml.reporting.style import COLOURS, MARKERS, new_figure
 from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
 
 HEALTHY, OTHER, TARGET = range(3)
+_FRONT_ENDS = {str(kind): title for kind, title in KINDS.items()}
 _ONE_CLASS, _PER_CLASS = "one codebook", "one per class"
 
 
@@ -51,7 +52,8 @@ def comparisons(result: Result, *, target: str = "[eö]dem|reinke", healthy: str
 
     def run(model: VQ, examples: Examples, cases: tuple[int, ...], controls: tuple[int, ...]) -> Result:
         labels = groups[groups.isin(cases + controls)].isin(cases).map({True: "case", False: "control"})
-        cohort = examples.cohort.relabel(labels, "case")
+        # The study's own labels have passed the check for leaking columns, and these follow from them.
+        cohort = replace(examples.cohort.relabel(labels, "case"), keep=tuple(examples.features))
         chosen = replace(
             examples, cohort=cohort, features=examples.features[examples.features.index.isin(labels.index)]
         )
@@ -85,9 +87,9 @@ def comparisons(result: Result, *, target: str = "[eö]dem|reinke", healthy: str
     ]
     if isinstance(result.examples.extractor, Cepstral) and len(distortions) < len(KINDS):
         blocks.append('The mel front end was left out. It needs `pip install ".[torch]"` in the vfml checkout.')
-    for comparison, found in rows.items():
+    for comparison, own in rows.items():
         caption = f"{comparison.title[:1].upper()}{comparison.title[1:]}. {age_and_sex_sentence(baselines[comparison])}"
-        blocks.append(Table(_shown(found), caption.strip(), f"vq_{comparison.key}"))
+        blocks.append(Table(_shown(own), caption.strip(), f"vq_{comparison.key}"))
     blocks.append(_distortion_plot(distortions, names))
     return Section("Codebook detectors", blocks, _metrics(rows, baselines))
 
@@ -99,7 +101,7 @@ def diagnostic_groups(examples: Examples, target: str, healthy: str) -> tuple[pd
     """
     recordings, classes = examples.cohort.recordings, examples.cohort.classes
     label = recordings["label"]
-    text = label + " " + recordings.reindex(columns=["diagnosis"])["diagnosis"].fillna("").astype(str)
+    text = label + " " + recordings.reindex(columns=["diagnosis"])["diagnosis"].astype(str).fillna("")
     control = label == classes[0] if len(classes) == 2 else label.str.contains(healthy, case=False)
     found = ~control & text.str.contains(target, case=False)
     names = {TARGET: "oedema", OTHER: "other disorders", HEALTHY: label[control].min()}
@@ -147,7 +149,10 @@ def _front_ends(result: Result) -> Iterator[tuple[str, Examples]]:
         if kind == extractor.kind:
             yield kind, examples
         elif kind != "mel" or find_spec("torchaudio"):
-            yield kind, extract(examples.cohort, replace(extractor, kind=kind), cache=examples.cache, engine=result.engine)
+            yield (
+                kind,
+                extract(examples.cohort, replace(extractor, kind=kind), cache=examples.cache, engine=result.engine),
+            )
 
 
 def _shown(rows: list[dict[str, Any]]) -> pd.DataFrame:
@@ -163,7 +168,7 @@ def _shown(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(
         {
             "Detector": table["codebooks"],
-            "Front end": table["front_end"].replace(KINDS),
+            "Front end": table["front_end"].replace(_FRONT_ENDS),
             "AUC (95% interval)": table["auc"].map(str),
         }
         | {f"{name}, %": (100 * share).round().astype(int) for name, share in shares.items()}
@@ -192,7 +197,7 @@ def _distortion_plot(distortions: dict[str, tuple[np.ndarray, np.ndarray]], name
             axes.scatter(spread, own, s=9, alpha=0.6, lw=0, color=COLOURS[(0, 2, 1)[code]], marker=MARKERS[code])
             axes.hlines(np.median(own), place - 0.35, place + 0.35, color="black")
         axes.set_xticks(range(len(present)), [names[code].replace(" ", "\n", 1) for code in present])
-        axes.set_title(KINDS.get(front_end, front_end))
+        axes.set_title(_FRONT_ENDS.get(front_end, front_end))
     panels[0, 0].set_ylabel("Mean distortion less the fold's offset")
     caption = (
         f"Each held-out subject's distortion under the codebook of {names[TARGET]}, with group medians. "

@@ -15,7 +15,7 @@ from vfml.signals.biomechanics import CYCLE_MEASURES
 from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
 
 MODELS = {"knn": "k-NN", "svm": "SVM", "rf": "Random forest"}
-_SUMMARIES = {"densities": "densities", "moments": "means and SDs"}
+_SUMMARIES: dict[Any, str] = {"densities": "densities", "moments": "means and SDs"}
 _SEXES = {"f": "women", "m": "men"}
 _TITLES = (
     "Jitter",
@@ -39,7 +39,11 @@ def classifiers(result: Result) -> Section:
     for summary, variant in variants.items():
         for model, title in MODELS.items():
             other = result.rerun(model, examples=variant)
-            row = {"Features": _SUMMARIES.get(summary, summary), "Classifier": title, "AUC": str(other.metrics["auc"])}
+            row: dict[str, Any] = {
+                "Features": _SUMMARIES.get(summary, summary),
+                "Classifier": title,
+                "AUC": str(other.metrics["auc"]),
+            }
             found: dict[str, Any] = {name: other.metrics[name]._asdict() for name in ("auc", "accuracy")}
             sexes: dict[str, Any] = by_subgroup(other.scored).get("sex", {})
             row |= {f"AUC, {_SEXES[sex]}": own["auc"].value for sex, own in sexes.items()}

@@ -76,10 +76,13 @@ def find_outliers(table: pd.DataFrame) -> pd.DataFrame:
 
 def outliers(result: Result) -> Section | None:
     """Lists unusual recordings within each device. None is removed: a hoarse voice is unusual too."""
-    if not isinstance(result.examples.extractor, AudioExtractor):
+    extractor = result.examples.extractor
+    if not isinstance(extractor, AudioExtractor):
         return None
     cohort = result.examples.cohort
-    table = extract(cohort, Outline(), cache=result.examples.cache, engine=result.engine).features
+    table = extract(
+        cohort, Outline(band_hz=extractor.band_hz), cache=result.examples.cache, engine=result.engine
+    ).features
     device = cohort.recordings.reindex(index=table.index, columns=["device"])["device"]
     # Devices with few recordings are judged together.
     device = device.where(device.map(device.value_counts()) >= LEAST_RECORDINGS)
