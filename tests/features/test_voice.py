@@ -130,6 +130,14 @@ def test_quality_checks(tmp_path):
         VoiceFeatures(rate_hz=16)
 
 
+def test_the_rows_channel_overrides_the_setting(tmp_path):
+    two = [replace(VOWEL, f0_hz=f0_hz).render(16_000, 0) for f0_hz in (120, 200)]
+    soundfile.write(tmp_path / "a.wav", np.column_stack(two), 16_000)
+    for setting, row, f0_hz in [(0, None, 120), (1, None, 200), (1, 0, 120)]:
+        values = VoiceFeatures(channel=setting).measure(Recording.of(tmp_path / "a.wav", channel=row)).values
+        assert values["f0_mean_hz"].item() == pytest.approx(f0_hz, abs=1)
+
+
 def test_models_see_logarithms_and_exports_keep_units(tmp_path):
     soundfile.write(tmp_path / "a.wav", VOWEL.render(16_000, 0), 16_000)
     examples = extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))

@@ -28,6 +28,8 @@ AUDIO_SUFFIXES = (
     *(".wav", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".caf", ".ogg", ".opus", ".mp3"),
     *(".nsp", ".m4a", ".aac", ".3gp", ".amr", ".webm", ".dat"),
 )
+WFDB_SUFFIXES = (".dat", ".hea")
+"""Either file names the record."""
 MAX_DURATION_S = 30 * 60.0
 """The longest recording that is decoded whole. Day-long ones are read with `audio_blocks`."""
 RATE_LIMITS_HZ = (4_000, 384_000)
@@ -68,7 +70,7 @@ def probe_audio(path: Path | str, *, max_duration_s: float = MAX_DURATION_S) -> 
     if (status := path.stat()).st_size == 0:
         raise InputError(f"{path}: the file is empty (0 bytes). {_EXPORT_AGAIN}")
     stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    info = _wfdb_header(path)[0] if path.suffix.lower() == ".dat" else _probe_container(path, stamp)
+    info = _wfdb_header(path)[0] if path.suffix.lower() in WFDB_SUFFIXES else _probe_container(path, stamp)
     if info.frames == 0:
         raise InputError(f"{path}: the file is empty (a header but no samples). {_EXPORT_AGAIN}")
     lowest_hz, highest_hz = RATE_LIMITS_HZ
@@ -95,7 +97,7 @@ def require_sound(path: Path | str, info: AudioInfo, *, channel: int | None = No
     if info.channels > 1:
         raise InputError(
             f"{path}: channel {channel or 0} of {info.channels} is silent. "
-            "Name the channel with the voice, counted from 0, in the `channel` column."
+            "Name the channel with the voice, counted from 0, in the column `channel` or features.channel."
         )
     raise InputError(
         f"{path}: the recording is silent (every sample is {first or 0:g}). "
@@ -127,7 +129,7 @@ def audio_blocks(
 ) -> Iterator[Samples]:
     """Decode one channel piece by piece, in constant memory. FFmpeg chooses its own block size."""
     path, channel = Path(path), channel or 0
-    if not 0 <= channel < info.channels:
+    if not (isinstance(channel, int) and 0 <= channel < info.channels):
         raise InputError(f"{path}: there is no channel {channel}. The file has {info.channels}, counted from 0.")
     if info.decoder == "libsndfile":
         blocks = _libsndfile_blocks(path, info, block_frames)
@@ -237,9 +239,9 @@ def _ffmpeg_blocks(path: Path, info: AudioInfo) -> Iterator[NDArray[np.float32]]
 
 def _wfdb_header(path: Path) -> tuple[AudioInfo, float, float]:
     """The facts, gain and baseline of a WFDB record with one 16- or 32-bit signal."""
-    header = path.with_suffix(".hea")
+    path, header = (path.with_suffix(suffix) for suffix in WFDB_SUFFIXES)
     try:
-        text = header.read_text(encoding="latin-1")
+        size, text = path.stat().st_size, header.read_text(encoding="latin-1")
         record, signal = (x for x in text.splitlines() if x.strip() and not x.startswith("#"))
         rate_hz, frames = (round(float(field)) for field in record.split()[2:4])
         match = _WFDB_SIGNAL.match(signal)
@@ -247,19 +249,19 @@ def _wfdb_header(path: Path) -> tuple[AudioInfo, float, float]:
             raise ValueError(signal)
     except (OSError, ValueError):
         raise InputError(
-            f"{path}: a .dat file needs the WFDB header {header.name} beside it, describing one "
-            "signal in format 16 or 32. Restore the header, or convert the record to WAV."
+            f"{path}: a WFDB record needs this file and {header.name} side by side, describing one "
+            "signal in format 16 or 32. Restore them, or convert the record to WAV."
         ) from None
     promised = frames * int(match["bits"]) // 8
-    if path.stat().st_size < promised:
-        raise _truncated(path, f"it holds {path.stat().st_size} of {promised} bytes")
+    if size < promised:
+        raise _truncated(path, f"it holds {size} of {promised} bytes")
     info = AudioInfo(rate_hz, 1, frames, f"PCM_{match['bits']}", "wfdb")
     return info, float(match["gain"]), float(match["baseline"] or match["zero"] or 0)
 
 
 def _wfdb_blocks(path: Path, block_frames: int) -> Iterator[NDArray[np.float32]]:
     info, gain, baseline = _wfdb_header(path)
-    raw = np.memmap(path, "<i2" if info.encoding == "PCM_16" else "<i4", "r", shape=info.frames)
+    raw = np.memmap(path.with_suffix(".dat"), "<i2" if info.encoding == "PCM_16" else "<i4", "r", shape=info.frames)
     for start in range(0, info.frames, block_frames):
         # In float64, because raw minus baseline overflows 32-bit integers.
         block = raw[start : start + block_frames, None].astype(np.float64)

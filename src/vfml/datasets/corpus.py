@@ -20,6 +20,12 @@ def files_below(folder: Path) -> list[Path]:
     return sorted(path for path in folder.absolute().rglob("[!.]*") if path.is_file())
 
 
+def as_list(choice: object) -> list[str]:
+    """One value or several, as text: the command line turns ``1`` into a number and ``null`` into ``None``."""
+    items = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
+    return [str(item) for item in items if item is not None]
+
+
 def read_columns(path: Path, names: dict[str, str]) -> pd.DataFrame:
     """The columns of a corpus's own table, under our names. ``names`` maps theirs to ours."""
     table = read_table(path, expect=list(names))
@@ -43,7 +49,7 @@ def clinical_cohort(
 
     With ``label="diagnosis"`` each of ``diagnoses`` is a class, and patients who have several of them are left out.
     """
-    wanted = [diagnoses] if isinstance(diagnoses, str) else [str(item) for item in diagnoses]
+    wanted = as_list(diagnoses)
     if label not in ("label", "diagnosis") or (label == "diagnosis" and not wanted):
         raise InputError(
             f"dataset.label is '{label}'. Use 'label' for healthy against pathological, or 'diagnosis' together with "

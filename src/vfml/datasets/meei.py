@@ -29,7 +29,7 @@ def read_meei(
     A file with no row in the table, or no patient id there, is a subject of its own.
     """
     folder = Path(path)
-    if task.lower() not in _TASKS:
+    if (task := str(task).lower()) not in _TASKS:
         raise InputError(f"dataset.task is '{task}'. {suggest(task, _TASKS)}")
     files = files_below(folder)
     rows = pd.DataFrame(
@@ -37,7 +37,7 @@ def read_meei(
             (file, file.stem[:_VISIT].upper(), _GROUPS[file.parent.parent.name.upper()])
             for file in files
             if file.suffix.lower() in (".nsp", ".wav", ".flac")
-            and file.parent.name.lower() == task.lower()
+            and file.parent.name.lower() == task
             and file.parent.parent.name.upper() in _GROUPS
         ],
         columns=["path", "session", "label"],

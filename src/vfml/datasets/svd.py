@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from vfml.datasets.cohort import Cohort
-from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, clinical_cohort, files_below, read_columns
+from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, as_list, clinical_cohort, files_below, read_columns
 from vfml.errors import InputError, suggest
 
 _TABLES = ("voice_data.csv", "overview.csv")
@@ -48,7 +48,7 @@ def read_svd(
     found = {(match[1], match[2]): file for file in files if (match := _FILE.fullmatch(file.name.lower()))}
     if not found:
         raise InputError(f"{folder} holds no recording named like 1580-a_n.nsp (or .wav, .flac). Unpack them there.")
-    tasks = [f"{task}_n" if len(task) == 1 else task for task in ([vowel] if isinstance(vowel, str) else vowel)]
+    tasks = [f"{task}_n" if len(task) == 1 else task.lower() for task in as_list(vowel)]
     present = sorted({task for _, task in found})
     if absent := [task for task in tasks if task not in present]:
         raise InputError(*(f"{folder} has no '{task}' (dataset.vowel). {suggest(task, present)}" for task in absent))

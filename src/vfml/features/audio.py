@@ -11,6 +11,7 @@ import numpy as np
 from vfml.datasets.audio import (
     AUDIO_SUFFIXES,
     RATE_LIMITS_HZ,
+    WFDB_SUFFIXES,
     Samples,
     audio_blocks,
     probe_audio,
@@ -46,6 +47,8 @@ class AudioExtractor(Extractor):
     """The common sample rate. By default, the highest that every recording can fill."""
     band_hz: int | None = None
     """The highest frequency kept. By default, half the common rate or as much of it as every recording can fill."""
+    channel: int = 0
+    """For recordings whose row names none."""
     min_duration_s: float = 0.0
     """A study's own length limit. Shorter recordings are excluded."""
     clean: bool = False
@@ -64,8 +67,8 @@ class AudioExtractor(Extractor):
         """The values, and any notes and details. Raise ``Unusable`` if there is nothing to measure."""
 
     def inspect(self, recording: Recording) -> None:
-        (path,) = super().sources(recording)
-        require_sound(path, probe_audio(path), channel=recording.channel)
+        path = self.sources(recording)[0]
+        require_sound(path, probe_audio(path), channel=self._channel(recording))
 
     def settle(self, cohort: Cohort) -> Self:
         rates = {probe_audio(path).rate_hz for path in cohort.recordings["path"]}
@@ -90,15 +93,16 @@ class AudioExtractor(Extractor):
         for recording in cohort.subset(ids[surveyed]).rows():
             path = self.sources(recording)[0]
             info = probe_audio(path)
-            start = _leading(audio_blocks(path, info, channel=recording.channel, block_frames=_SURVEY_FRAMES))
+            start = _leading(audio_blocks(path, info, channel=self._channel(recording), block_frames=_SURVEY_FRAMES))
             ends_hz.append(cutoff_hz(resample(start, info.rate_hz, rate_hz), rate_hz) or rate_hz // 2)
         lowest_hz = min(ends_hz)
         narrow = sum(end_hz * _SHARED_BAND <= lowest_hz for end_hz in ends_hz)
         return lowest_hz if 2 <= narrow < len(ends_hz) else None
 
     def sources(self, recording: Recording) -> list[Path]:
-        (path,) = super().sources(recording)
-        return [path, path.with_suffix(".hea")] if path.suffix.lower() == ".dat" else [path]
+        if (path := recording.path) is None:
+            raise InputError(f"features={self.name} needs audio files, and this cohort has none. Choose another set.")
+        return [path.with_suffix(suffix) for suffix in WFDB_SUFFIXES] if path.suffix in WFDB_SUFFIXES else [path]
 
     def measure(self, recording: Recording) -> Measured:
         samples, native_hz = self._read(recording)
@@ -140,8 +144,11 @@ class AudioExtractor(Extractor):
         cleaned = " They were peak-normalised, denoised with logMMSE, and trimmed of blanks over 350 ms at either end."
         return f"All recordings were brought to a sample rate of {self.rate_hz:,} Hz{narrowed}.{cleaned * self.clean}"
 
+    def _channel(self, recording: Recording) -> int:
+        return self.channel if recording.channel is None else recording.channel
+
     def _read(self, recording: Recording) -> tuple[Samples, int]:
-        return read_audio(self.sources(recording)[0], channel=recording.channel)
+        return read_audio(self.sources(recording)[0], channel=self._channel(recording))
 
 
 def _leading(blocks: Iterator[Samples]) -> Samples:

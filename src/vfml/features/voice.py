@@ -32,6 +32,7 @@ class VoiceFeatures(AudioExtractor):
     """Pitch, perturbation, noise, tremor, glottal source and spectrum: one row per recording."""
 
     name: ClassVar[str] = "voice"
+    version: ClassVar[int] = 2
     # Higher up, recorders and codecs differ more than voices do.
     highest_rate_hz: ClassVar[int] = 16_000
 

@@ -30,7 +30,8 @@ def clipped_percent(samples: Floats) -> float:
     low, high = samples.min(), samples.max()
     margin = (high - low) * 1e-4
     flat = sum(np.count_nonzero(at[1:] & at[:-1]) for at in (samples >= high - margin, samples <= low + margin))
-    return 100 * float(flat) / len(samples)
+    # The highest peak of any smooth wave is flat for a few samples.
+    return 100 * float(flat) / len(samples) if flat > 8 else 0.0
 
 
 def cutoff_hz(samples: Floats, rate_hz: int) -> int | None:

@@ -79,7 +79,7 @@ def fast_changes(samples: Floats, rate_hz: int, pitch: Pitch) -> dict[str, float
     window, bins, bin_hz = _hann(size), size // 2 + 1, rate_hz / size
     bank = mel_bank(bins, bin_hz)
     mel = in_blocks(lambda block: power_spectra(block, window) @ bank, frames(samples, size, hop))
-    mel_db = decibels(mel + mel.max() * 1e-10)
+    mel_db = decibels(mel + mel.max() * 1e-8)
     keep = pitch.sounding[pitch.frame_at((np.arange(len(mel)) * hop + size / 2) / rate_hz)]
     first, last = np.flatnonzero(keep)[[0, -1]]
     depth = modulation_power(mel_db[first : last + 1].T.copy(), hop / rate_hz).T @ _region_means()

@@ -18,7 +18,7 @@ WINDOW_SD_S = 0.0102
 
 _BLOCK_VALUES = 2**17
 # Relative to the strongest bin. It hides rounding noise, which differs between bit depths.
-_FLOOR = 1e-10
+_FLOOR = 1e-9
 
 
 @dataclass(frozen=True)

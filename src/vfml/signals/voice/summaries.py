@@ -7,6 +7,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 LEAST_FRAMES = 5
+# Keeps rounding noise in a contour that hardly moves from having a large skew.
+_STEADY = 1e-3
 _MOMENTS = {"mean": 0, "sd": 1, "step": 2, "attack": 3}
 
 
@@ -62,7 +64,7 @@ def _moments(columns: NDArray[np.float64], keep: NDArray[np.bool_], out: NDArray
             mean = rise / steps
             variance = abs(rise2 / steps - mean * mean)
             out[2, column] = travel / steps
-            out[3, column] = (rise3 / steps - mean * (3 * variance + mean * mean)) / (variance**1.5 + 1e-12)
+            out[3, column] = (rise3 / steps - mean * (3 * variance + mean * mean)) / (variance + _STEADY) ** 1.5
 
 
 def percentile(ordered: NDArray[np.floating], percent: float) -> NDArray[np.floating]:
