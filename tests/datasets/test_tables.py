@@ -54,6 +54,10 @@ FORMS = {
     ).encode(),
     "label case": lambda t: text(t.assign(label=t["label"].mask(t.index % 8 == 0, t["label"].str.upper()))).encode(),
     "sex spellings": lambda t: text(t.assign(sex=["Female", "w", "MALE", "M"] * 4)).encode(),
+    "accents as on macOS": lambda t: text(t).replace("ü", "u\u0308", 1).encode(),
+    "invisible characters": lambda t: (
+        text(t).replace("Müller", "Mül\u200bler", 1).replace("patient", "patient.", 1).encode()
+    ),
     "shuffled": lambda t: text(t.sample(frac=1, random_state=0)).encode(),
 }
 
@@ -92,6 +96,7 @@ def test_workbook_with_a_title_on_its_second_sheet_and_parquet(clean, tmp_path):
         ("subject,label,x\na,1,2\nb,0,3\n\nc,0,oops\n", "row 5: 'oops' in column 'x' is not a number"),
         ("subject;label;x\na;1;1,234\nb;0;2,345\n", "row 2: the comma in '1,234'"),
         ("subject;label;x\na;1;1,5\nb;0;2.5\n", "row 2: the comma in '1,5'"),
+        ("subject,label,x,y\na,1,1,(2.5)\nb,0,2,(3.1)\n", r"row 2: '\(2.5\)'.*dataset.ignore='y'"),
         ("subjekt,label,x\na,1,2\nb,0,3\n", "no column 'subject'. Did you mean 'subjekt'"),
         ("subject,label,x\n07,1,2\n7,1,3\n8,0,1\n", "rows 2 and 3.*leading zeros"),
         ("subject,label,x\na,1,2\na,0,3\n", "rows 2 and 3.*'session'"),

@@ -302,3 +302,10 @@ def test_real_tables(data):
     assert 0.6 < result.auc < 0.9
     with pytest.raises(vfml.InputError, match="UPDRS"):
         vfml.evaluate(vfml.read_features(data / "tables/sakar2013.csv", subject="subject_id", label="class_info"))
+
+
+def test_the_spelling_of_session_dates_changes_nothing():
+    table = feature_table(9, 0, rows=3).assign(label=["ill", "well", "well", "ill", "ill", "well"] * 4 + ["well"] * 3)
+    dates = pd.to_datetime(["2024-01-31", "2024-02-07", "2024-11-02"] * 9)
+    scores = [run(table.assign(session=dates.strftime(form))).predictions["score"] for form in ("%Y-%m-%d", "%d.%m.%Y")]
+    pd.testing.assert_series_equal(*scores)

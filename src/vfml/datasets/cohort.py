@@ -1,5 +1,6 @@
 """A cohort: one validated row per recording. It loads no signal."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
+from natsort import index_natsorted, natsorted
 
 from vfml.datasets import columns
 from vfml.datasets.identity import identity_faults
@@ -146,7 +147,7 @@ def make_cohort(
             rows["label"], classes = _classes(rows["label"], positive, source)
         except InputError as error:
             found += error.faults
-    rows = _in_order(rows)
+    rows = _in_order(rows, table is not None)
     ids = pd.Index(
         rows.pop("id") if table is None else [f"row{n}" for n in range(len(rows.pop("id")))], name="recording"
     )
@@ -168,6 +169,9 @@ def _locate(rows: pd.DataFrame, folder: Path) -> tuple[pd.DataFrame, list[str]]:
     ):
         text = str(written).strip().replace("\\", "/")
         path = (folder / Path(text).expanduser()).absolute()
+        if not text.isascii() and not path.exists():  # macOS writes an accent as a character of its own
+            spellings = ((folder / unicodedata.normalize(form, text)).absolute() for form in ("NFC", "NFD"))
+            path = next((other for other in spellings if other.exists()), path)
         if not text:
             faults.append(f"{origin}: the path is empty. Fill it in or remove the row.")
         elif not path.exists():
@@ -184,18 +188,20 @@ def _locate(rows: pd.DataFrame, folder: Path) -> tuple[pd.DataFrame, list[str]]:
     return located if "id" in rows else located.assign(id=pd.Series(ids, dtype=str)), faults
 
 
-def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
-    """Sorted as people count, so that S2 precedes S10 with or without leading zeros."""
-    ranks = []
-    for column in (column for column in ("id", "label", "session", "subject") if column in rows):
-        values = rows[column].fillna("")
-        if column == "id" and "origin" not in rows:  # a table's content hashes
-            ranks.append(pd.factorize(values, sort=True)[0])
-        else:
-            ranks.append(pd.Index(natsorted(values.unique(), key=str.casefold)).get_indexer(values))
-    if "origin" in rows and "label" in rows:
-        del ranks[1]  # files keep their own order, whatever their labels
-    return rows.iloc[np.lexsort(ranks)]
+def _in_order(rows: pd.DataFrame, of_table: bool) -> pd.DataFrame:
+    """Sorted as people count, so that S2 precedes S10 with or without leading zeros.
+
+    Sessions play no part, since they are often dates, whose spelling must not change the result.
+    """
+
+    def rank(column: str) -> np.ndarray:
+        codes, values = pd.factorize(rows[column].fillna(""))
+        return np.argsort(index_natsorted(values.tolist(), key=str.casefold))[codes]
+
+    within = (
+        [np.array(rows["id"].tolist()), *([rank("label")] if "label" in rows else [])] if of_table else [rank("id")]
+    )
+    return rows.iloc[np.lexsort([*within, rank("subject")])]
 
 
 def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[pd.Series, tuple[str, ...]]:

@@ -1,6 +1,7 @@
 """The meaning of a cohort's columns, and the spellings that people use for their values."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 
@@ -36,24 +37,30 @@ _CASE = r"1|y|yes|true|pos(itive)?|patients?|cases?|path(ol.*)?|disease.*|disord
 def clean_text(column: pd.Series) -> pd.Series:
     """Text with empty cells missing, ``3.0`` as ``3``, and one spelling for values that differ only in case."""
     codes, found = pd.factorize(column, use_na_sentinel=False)
-    values = [
-        "" if pd.isna(value) else re.sub(r"^(-?\d+)[.,]0$", r"\1", " ".join(str(value).split())) for value in found
-    ]
+    values = ["" if pd.isna(value) else _plain(str(value)) for value in found]
     counts: Counter[str] = Counter()
     for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
         counts[value] += count
     commonest: dict[str, str | None] = {
         value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))
     }
-    commonest |= dict.fromkeys(["", "nan", "n/a", "#n/a", "null", "?"])
+    commonest |= dict.fromkeys(["", "nan", "n/a", "#n/a", "null", "?", "-"])
     return pd.Series(
         np.array([commonest[value.casefold()] for value in values], object)[codes], column.index, dtype=str
     )
 
 
+def _plain(text: str) -> str:
+    """Without what a reader would not notice: invisible characters, another code for the same letter, a full stop."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFKC", text)
+        text = "".join(char for char in text if char.isspace() or unicodedata.category(char) not in ("Cc", "Cf"))
+    return re.sub(r"^(-?\d+)[.,]0$", r"\1", " ".join(text.split())).removesuffix(".")
+
+
 def clean_sex(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
     """``f``, ``m`` or ``other``. Number codes stay as they are: nothing says which is which."""
-    text = clean_text(column).str.casefold().str.rstrip(".")
+    text = clean_text(column).str.casefold()
     text = text.mask(text.isin([*MISSING, "u"]))
     sex = text.map(_SEXES).astype(str).fillna(text.where(text.str.fullmatch(r"\d|true|false").fillna(False)))
     wrong = column[text.notna() & sex.isna()]

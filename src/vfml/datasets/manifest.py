@@ -13,6 +13,7 @@ from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.tables import as_cells, find_column, header_key, no_column, read_table, to_numbers
 from vfml.errors import InputError
 
+_NEARLY_A_NUMBER = r"[(<>~+-]? ?\d[\d.,]* ?([)%-]|[A-Za-z]{1,4})?"  # (1.5), 1.5-, 12%, 3 Hz
 _IDENTIFIER = r"(.*_)?(id|idx|uid)|index|row|name|file(_?name)?|recording|unnamed:_0|visit|take|fold|date"
 
 
@@ -87,7 +88,9 @@ def read_features(
             continue
         numbers, wrong = to_numbers(cells, source)
         count = np.count_nonzero(~np.isnan(numbers.to_numpy()))
-        if len(wrong) > max(1, count) or (not wrong and not count):
+        if len(wrong) > max(1, count) and cells.str.fullmatch(_NEARLY_A_NUMBER).mean() > 0.5:
+            faults.append(f"{wrong[0]} If the column is no feature, leave it out with dataset.ignore='{column}'.")
+        elif len(wrong) > max(1, count) or (not wrong and not count):
             left_out[column] = "text" if wrong else "empty"
         else:
             features[column] = numbers.to_numpy()

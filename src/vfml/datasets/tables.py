@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -58,7 +59,7 @@ def read_table(path: Path | str, *, expect: Collection[str] = ()) -> pd.DataFram
 
 def header_key(name: object) -> str:
     """A column name without the case, spaces and punctuation that people vary."""
-    return re.sub(r"[\s_\-.]+", "_", str(name).strip()).casefold()
+    return re.sub(r"[\s_\-.]+", "_", unicodedata.normalize("NFKC", str(name)).strip()).casefold()
 
 
 def find_column(columns: Iterable[str], name: str) -> str | None:
@@ -85,7 +86,7 @@ def to_numbers(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]
 
 
 def _spelled_numbers(cells: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
-    text = cells.mask(cells.str.casefold().isin(MISSING)).str.replace("\u2212", "-")
+    text = cells.mask(cells.str.casefold().isin(MISSING)).str.normalize("NFKC").str.replace("\u2212", "-")
     text = text.str.replace("[ '\u00a0\u202f\u2019](\\d{3})", r"\1", regex=True)
     given = text.dropna()
     # 1,234 and 1.234 read either way; any other cell with a mark settles it for the column.
