@@ -15,3 +15,11 @@ def data():
     if not folder:
         pytest.skip("set VFML_DATA to the folder of real recordings")
     return Path(folder).resolve()
+
+
+@pytest.fixture
+def untracked(monkeypatch):
+    """For tests that are not about MLflow, which takes seconds to start."""
+    monkeypatch.setattr("vfml.tracking.Tracker.__init__", lambda *_, **__: None)
+    monkeypatch.setattr("vfml.tracking.Tracker.log", lambda *_: None)
+    monkeypatch.setattr("vfml.tracking.Tracker.close", lambda _: None)

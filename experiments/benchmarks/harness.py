@@ -42,3 +42,16 @@ def data_folder():
     if not os.environ.get("VFML_DATA"):
         sys.exit("Set VFML_DATA to the folder of real recordings.")
     return Path(os.environ["VFML_DATA"])
+
+
+def windows(pairs=51, rows=500, columns=100, seed=0):
+    """Simulated windows of matched pairs: correlated features, subject differences and a weak effect in ten columns."""
+    import numpy as np
+
+    random = np.random.default_rng(seed)
+    subject = np.repeat(np.arange(2 * pairs), rows)
+    y = subject % 2
+    X = random.normal(size=(len(y), columns)) + 0.4 * random.normal(size=(2 * pairs, columns))[subject]
+    X += 0.7 * random.normal(size=(len(y), 8)) @ random.normal(size=(8, columns)) / 8**0.5
+    X[:, :10] += 0.3 * y[:, None]
+    return X, y, subject // 2

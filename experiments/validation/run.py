@@ -1,6 +1,6 @@
 """Does the protocol keep its promises? Simulated cohorts with known answers, printed as Markdown.
 
-Usage: python experiments/validation/run.py [chance] [slow] [p] [coverage] [calibration] [leader] [tables]
+Usage: python experiments/validation/run.py [chance] [narrow] [slow] [p] [coverage] [calibration] [leader] [tables]
 """
 
 import itertools
@@ -31,9 +31,11 @@ COHORTS = 200
 SIZES = [(10, 10), (6, 14), (20, 20), (12, 28)]
 
 
-def study(model, cv, cases, controls, seed, effect=0.0, **options):
+def study(model, cv, cases, controls, seed, effect=0.0, columns=24, **options):
     paired = cv == "leave_pair_out" and cases == controls
-    table = feature_table(cases, controls, rows=3, effect=effect, paired=paired, seed=[seed, cases, controls])
+    table = feature_table(
+        cases, controls, rows=3, columns=columns, effect=effect, paired=paired, seed=[seed, cases, controls]
+    )
     cohort = vfml.read_features(table, keep=["x0", "x1", "x2"])
     return vfml.evaluate(
         cohort, model, **{"cv": cv, "permutations": 0, "seed": seed, "engine": vfml.Engine(1), **options}
@@ -62,6 +64,19 @@ def chance():
         distances += [abs(cell.mean() - 0.5) / (cell.std(ddof=1) / COHORTS**0.5) for cell in cells]
         row(model, cv, *map(mean, cells))
     print(f"Mean of all cells {np.mean(means):.3f}; the furthest is {max(distances):.1f} standard errors from 0.5.")
+
+
+def narrow():
+    """With very few features, pooling the folds' scores leans a little below chance."""
+    for model in ("lasso", "svm"):
+        row(
+            model,
+            "loso",
+            *(
+                mean(many(lambda seed, a=(model, "loso", *size): study(*a, seed, columns=8).auc, COHORTS))
+                for size in SIZES
+            ),
+        )
 
 
 def slow():
@@ -93,7 +108,7 @@ def coverage():
         ("svm", "kfold", 12, 28),
     ]:
         cells = []
-        for effect in (0.0, 0.7, 1.4):
+        for effect in (0.0, 0.9, 1.6):
             found = many(lambda seed, a=(model, cv, *size), e=effect: intervals(*a, seed, e), COHORTS, 5000)
             truth = found[:, 0].mean()
             ours, plain = (np.mean((found[:, k] <= truth) & (truth <= found[:, k + 1])) for k in (1, 3))
@@ -147,7 +162,7 @@ def tables():
 
 if __name__ == "__main__":
     console.quiet = True
-    parts = {part.__name__: part for part in (chance, slow, p, coverage, calibration, leader, tables)}
+    parts = {part.__name__: part for part in (chance, narrow, slow, p, coverage, calibration, leader, tables)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")
         parts[name]()

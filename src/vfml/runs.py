@@ -40,7 +40,7 @@ class Run(OutputFolder):
 
     @contextmanager
     def undone_if_refused(self) -> Iterator[None]:
-        """A user's mistake leaves nothing in the way of the corrected command. A kill or a full disk leaves the work."""
+        """A user's mistake leaves nothing in the way of the corrected command. A kill leaves the work to resume."""
         try:
             yield
         except ValueError:

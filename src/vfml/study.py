@@ -65,9 +65,7 @@ def write_run(
             tail += [section for section in more if section]
         _publish(outcome, run, head, tail, permutations)
         if permutations and isinstance(outcome, Result):
-            say(
-                f"AUC {outcome.metrics['auc']}. The report is ready while the permutation test runs: {run.folder / 'report.html'}"
-            )
+            say(f"AUC {outcome.metrics['auc']}. Ready before the permutation test: {run.folder / 'report.html'}")
             _publish(outcome.permute(permutations, checkpoints=run.checkpoints), run, head, tail, 0)
     extractor = outcome.examples.extractor
     run.finish(

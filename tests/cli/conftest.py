@@ -24,14 +24,6 @@ def vfml(tmp_path, capsys, monkeypatch):
 
 
 @pytest.fixture
-def untracked(monkeypatch):
-    """For tests that are not about MLflow, which takes seconds to start."""
-    monkeypatch.setattr("vfml.tracking.Tracker.__init__", lambda *_, **__: None)
-    monkeypatch.setattr("vfml.tracking.Tracker.log", lambda *_: None)
-    monkeypatch.setattr("vfml.tracking.Tracker.close", lambda _: None)
-
-
-@pytest.fixture
 def table(tmp_path):
     """The words that name a small table with an effect."""
     rows = feature_table(effect=1.5, rows=2)

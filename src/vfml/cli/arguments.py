@@ -1,4 +1,4 @@
-"""The words of a command. Paths and column names are taken as typed, since Hydra's grammar rejects many ordinary ones."""
+"""The words of a command. Paths and column names are taken as typed: Hydra's grammar rejects many of them."""
 
 import itertools
 import re

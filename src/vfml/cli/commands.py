@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from vfml.cli.config import Settings, with_features
@@ -20,7 +21,7 @@ _SHOWN_ROWS = 20
 def check(settings: Settings) -> None:
     from vfml.cli.loading import extractor_for, load_cohort, workspace_of
     from vfml.datasets.cohort import CohortError
-    from vfml.reporting.check import check_cohort, check_frames
+    from vfml.reporting.check import Check, check_cohort
 
     _require(settings, "dataset", "vfml check dataset=manifest dataset.path=cohort.csv")
     faults: tuple[str, ...] = ()
@@ -30,13 +31,13 @@ def check(settings: Settings) -> None:
     except CohortError as error:
         cohort, faults = error.usable, error.faults  # type: ignore[assignment]
     with closing(settings.build("engine")) as engine:
-        found = (
-            check_frames(cohort, engine)
-            if segmenter
-            else check_cohort(
+        if segmenter:
+            found = Check([f"{len(cohort.recordings)} files of {cohort.recordings['subject'].nunique()} subjects"])
+            found.faults += _frame_faults(cohort, engine)
+        else:
+            found = check_cohort(
                 cohort, extractor_for(settings, cohort), cache=workspace_of(settings).cache, engine=engine
             )
-        )
     print("\n".join(found.lines), flush=True)
     if faults := (*faults, *found.faults):
         print(f"vfml: {InputError(*faults)}", file=sys.stderr)
@@ -185,6 +186,17 @@ def log(settings: Settings) -> None:
                     f"MLflow did not record {folder} ({problem}). Check MLFLOW_TRACKING_URI, and try again."
                 )
     print(f"MLflow holds {len(folders)} run{'s' * (len(folders) != 1)} from here.")
+
+
+def _frame_faults(cohort: Any, engine: Any) -> tuple[str, ...]:
+    from vfml.segmentation.frames import collect_frames
+
+    try:
+        with TemporaryDirectory() as scratch:
+            collect_frames(cohort, Path(scratch), frames_per_video=1, fps=None, engine=engine)
+    except InputError as error:
+        return error.faults
+    return ()
 
 
 def _require(settings: Settings, key: str, example: str) -> None:

@@ -163,14 +163,14 @@ class Study:
                 self.examples.features.to_numpy(), list(self.examples.features), self.examples.fingerprints
             )
         fixed = self.protocol and self.protocol["search"].fixed
-        return digest(settings, fixed, rows.to_csv(), content, _code(type(self.model)))
+        return digest(settings, fixed, rows.to_csv(), content, _code(inspect.getfile(type(self.model))))
 
 
 @cache
-def _code(model: type) -> str:
+def _code(model_file: str) -> str:
     """Changes with vfml's own source and with the file that defines the model."""
     package = Path(vfml.__file__).parent
-    return digest([file_digest(path) for path in [*sorted(package.rglob("*.py")), Path(inspect.getfile(model))]])
+    return digest([file_digest(path) for path in [*sorted(package.rglob("*.py")), Path(model_file)]])
 
 
 def _sweep(members: list[Settings], engine: "Engine", workspace: Workspace, tracker: Tracker) -> None:
@@ -192,7 +192,8 @@ def _sweep(members: list[Settings], engine: "Engine", workspace: Workspace, trac
     failures += [
         fault for model, fault in unsuited.items() if all(item.settings.choices["model"] != model for item in studies)
     ]
-    ready, loaded = [], {}
+    ready: list[Study] = []
+    loaded: dict[str, Any] = {}
     for study in studies:
         try:
             ready.append(study.load(engine, loaded))

@@ -162,7 +162,8 @@ def make_cohort(
 
 def _locate(rows: pd.DataFrame, folder: Path) -> tuple[pd.DataFrame, list[str]]:
     """Rows whose file exists and is listed once, with absolute paths and an id."""
-    faults, seen, paths, ids = [], {}, {}, {}
+    faults, paths, ids = [], {}, {}
+    seen: dict[tuple[Path, str], object] = {}
     channels = rows.get("channel", pd.Series(np.nan, rows.index))
     for row, written, channel, origin in zip(
         rows.index, rows["path"].fillna(""), channels, rows["origin"], strict=True

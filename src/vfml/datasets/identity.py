@@ -18,8 +18,8 @@ def identity_faults(rows: pd.DataFrame, source: object, *, check_numbering: bool
     unpadded = spellings.map(lambda name: re.sub(r"(?<!\d)0+(?=\d)", "", name))
     for _, same in spellings[unpadded.duplicated(keep=False)].groupby(unpadded):
         faults.append(
-            f"{source}, rows {same.index[0]} and {same.index[1]}: subjects '{same.iloc[0]}' and '{same.iloc[1]}' differ "
-            "only in leading zeros. If they are one person, spell the id one way; if not, rename one."
+            f"{source}, rows {same.index[0]} and {same.index[1]}: subjects '{same.iloc[0]}' and '{same.iloc[1]}' "
+            "differ only in leading zeros. If they are one person, spell the id one way; if not, rename one."
         )
     if "pair" in rows:
         paired = rows.dropna(subset="pair").drop_duplicates(["subject", "pair"])

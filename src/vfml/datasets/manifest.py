@@ -87,7 +87,7 @@ def read_features(
             left_out[column] = "an identifier"
             continue
         numbers, wrong = to_numbers(cells, source)
-        count = np.count_nonzero(~np.isnan(numbers.to_numpy()))
+        count = int(np.count_nonzero(~np.isnan(numbers.to_numpy())))
         if len(wrong) > max(1, count) and cells.str.fullmatch(_NEARLY_A_NUMBER).mean() > 0.5:
             faults.append(f"{wrong[0]} If the column is no feature, leave it out with dataset.ignore='{column}'.")
         elif len(wrong) > max(1, count) or (not wrong and not count):

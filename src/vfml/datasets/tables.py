@@ -212,10 +212,8 @@ def _name_columns(path: Path, cells: pa.Table, rows: np.ndarray, wanted: set[str
     """It stays in Arrow to the end, because pandas spends a millisecond on each of a wide table's columns."""
     columns = [pc.utf8_trim(column.fill_null(_EMPTY), " \t\r\n\u00a0\u200b") for column in cells.columns]
     filled = np.array([pc.not_equal(column, _EMPTY).to_numpy() for column in columns]).reshape(len(columns), len(rows))
-    columns, filled = (
-        [column for column, used in zip(columns, filled.any(axis=1), strict=True) if used],
-        filled[filled.any(axis=1)],
-    )
+    kept = np.flatnonzero(filled.any(axis=1))
+    columns, filled = [columns[place] for place in kept], filled[kept]
     used = np.flatnonzero(filled.any(axis=0))
     if len(used) < 2:
         raise InputError(f"{path} has no rows of data. It needs a header row with at least one row below it.")

@@ -64,7 +64,7 @@ class Calibration:
         return cls(slope, intercept, np.where(rising & inside, crossing, middle), share)
 
     def apply(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Probabilities, and the evidence that ``decide`` takes, both shaped like ``scores`` (folds, units, columns)."""
+        """Probabilities, and the evidence that ``decide`` takes, shaped like ``scores`` (folds, units, columns)."""
         chance = expit(self.slope[:, None] * scores + self.intercept[:, None])
         if scores.shape[-1] == 1:
             return chance, scores - self.threshold[:, None]

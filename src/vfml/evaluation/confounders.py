@@ -55,7 +55,7 @@ def separately(table: pd.DataFrame, units: Units) -> pd.Series:
 
 
 class Matching:
-    """Comparisons between units of different classes, the same sex and within 5 years of age, as far as those are known."""
+    """Comparisons between classes, within one sex and 5 years of age, as far as those are known."""
 
     def __init__(self, units: Units) -> None:
         table = units.table
@@ -99,7 +99,7 @@ class Confounders:
     """The voice model's."""
     baseline_matched_auc: Estimate
     advantage: Estimate
-    """The voice model's AUC less the confounder model's: on the matched comparisons if there are enough, else on all."""
+    """The voice model's AUC less the confounder model's: on matched comparisons if there are enough, else on all."""
     informative: bool
     """Whether the covariates tell the classes apart at all (one-sided, at the 10% level)."""
     voice_adds: bool

@@ -38,8 +38,9 @@ def _giveaways(examples: Examples, units: Units) -> list[str]:
                     "is filled in for one class only" if one_sided[column] else "separates the classes perfectly"
                 )
     return [
-        f"Column '{name}' of '{examples.cohort.name}' {reason}, which chance cannot explain. If it is a clinical score or "
-        f"follows from the label, leave it out with dataset.ignore={name}. If it is a real voice measure, add dataset.keep={name}."
+        f"Column '{name}' of '{examples.cohort.name}' {reason}, which chance cannot explain. "
+        f"If it is a clinical score or follows from the label, leave it out with dataset.ignore={name}. "
+        f"If it is a real voice measure, add dataset.keep={name}."
         for name, reason in reasons.items()
         if find_column(examples.cohort.keep, name) is None
     ]
@@ -58,7 +59,8 @@ def _copies(examples: Examples) -> list[str]:
     common = features.apply(lambda column: column.map(column.value_counts()) - 1) / len(features)
     digits = -np.log10(common.loc[shared.index].clip(lower=1e-9)).sum(axis=1)
     return [
-        f"Subjects '{same.iloc[0]}' and '{same.iloc[1]}' of '{examples.cohort.name}' have a row with the very same values, "
-        "so one recording is probably listed under both. Remove the copy, or give both rows the same subject."
+        f"Subjects '{same.iloc[0]}' and '{same.iloc[1]}' of '{examples.cohort.name}' have a row with the very same "
+        "values, so one recording is probably listed under both. "
+        "Remove the copy, or give both rows the same subject."
         for _, same in shared[digits > _LEAST_DIGITS].groupby("key")["subject"]
     ]

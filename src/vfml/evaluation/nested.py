@@ -27,7 +27,7 @@ class FoldScores:
     chosen: list[Params]
     trials: list[list[tuple[Params, float]]]
     weights: list[dict[str, Any] | None] = field(default_factory=list)
-    """Per fold, if asked for and the model has them: its ``kind`` of feature weights, their ``names`` and ``values``."""
+    """Per fold, if the model has feature weights: their ``kind``, ``names`` and ``values``."""
 
     @classmethod
     def joined(cls, parts: Sequence["FoldScores"]) -> "FoldScores":
@@ -137,14 +137,14 @@ class _Batched:
     def scores(
         self, own: np.ndarray, train: np.ndarray, test: np.ndarray, candidates: list[Params], tuning: bool
     ) -> np.ndarray:
-        """(candidates, folds, units, columns), where masks are (folds, splits, units) and test each unit at most once."""
+        """(candidates, folds, units, columns). Masks are (folds, splits, units) and test a unit at most once."""
         batches = self.batches(own, train, test, tuning)
         rows = np.stack([self.nested.many.decide(batch, candidates) for batch in batches], axis=-1)
         rows = rows.reshape(len(candidates), *train.shape[:2], *rows.shape[2:])
         tested = batches[0].tested.reshape(*train.shape[:2], -1)
         merged = np.take_along_axis(rows, tested.argmax(axis=1)[None, :, None, :, None], axis=2)[:, :, 0]
         scores = self.nested.units.mean(votes(merged) if self.nested.recipe.score == "vote" else merged, axis=2)
-        return np.where(test.any(axis=1)[..., None], scores, 0.0).round(10)
+        return np.where(test[..., None].any(axis=1), scores, 0.0).round(10)
 
     def weights(self, own: np.ndarray, params: Params) -> list[dict[str, Any]]:
         if len(self.labellings) > 1 or not hasattr(self.nested.many, "coefficients"):
@@ -222,7 +222,7 @@ def fit_whole(nested: Nested, fold: Folds, params: Params) -> list[Any]:
 def held_out_rows(
     nested: Nested, folds: Folds, chosen: Sequence[Params]
 ) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
-    """For each fold of a two-class study: its test rows' labels and decision values, and the value between the classes."""
+    """For each fold of two classes: its test rows' labels and decision values, and the value between the classes."""
     units, start = nested.units, 0
     labels = np.repeat(units.y, units.sizes)
     for chunk in nested.chunks(folds):

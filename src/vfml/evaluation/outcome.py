@@ -38,7 +38,7 @@ class Outcome(ABC):
 
     @property
     def predictions(self) -> pd.DataFrame:
-        """One row per subject or session: ``subject``, ``label``, ``fold``, ``score``, ``probability``, ``prediction``."""
+        """Per subject or session: ``subject``, ``label``, ``fold``, ``score``, ``probability``, ``prediction``."""
         return self.scored.table
 
     @cached_property

@@ -78,7 +78,7 @@ class Shuffler:
         within = f" of the same {units.by}" if units.by else ""
         if units.changing:
             partners = "the members of a pair" if units.paired else f"subjects{within}"
-            return f"labels shuffled among each subject's sessions, and traded between {partners} with equally many sessions"
+            return f"labels shuffled among a subject's sessions and traded between {partners} with as many sessions"
         return "labels swapped within pairs" if units.paired else f"labels permuted between subjects{within}"
 
     def draw(self, seed: int, index: int) -> np.ndarray:

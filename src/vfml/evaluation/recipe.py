@@ -70,7 +70,7 @@ class Recipe:
         params: Params,
         memo: dict[str, Any],
     ) -> list[Any]:
-        """The fitted selection steps and model. ``memo`` lets candidates on the same rows share the steps they agree on."""
+        """The fitted selection steps and model. ``memo`` lets candidates on the same rows share equal steps."""
         steps, rest, history = [], dict(params), ""
         for name, step in self.select:
             own = {key.partition("__")[2]: rest.pop(key) for key in params if key.startswith(f"{name}__")}

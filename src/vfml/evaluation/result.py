@@ -182,7 +182,7 @@ def _cross_validate(examples: Examples, nested: Nested, engine: Engine, name: st
 def _fit_chunk(nested: Nested, checkpoints: Path | None, job: tuple[int, Folds]) -> tuple[FoldScores, float]:
     entry = checkpoints and checkpoints / f"folds-{job[0]}.arrays"
     if entry and (saved := load_arrays(entry)):
-        return FoldScores(**saved[0], **saved[1]["choices"]), saved[1]["seconds"]
+        return FoldScores(saved[0]["outer"], saved[0]["inner"], **saved[1]["choices"]), saved[1]["seconds"]
     start = time.perf_counter()
     scores = nested.fit(nested.units.y, job[1])
     seconds = time.perf_counter() - start

@@ -125,7 +125,7 @@ class Units:
         )
 
     def training_weights(self, train: np.ndarray, y: np.ndarray) -> np.ndarray:
-        """Row weights (sets, rows) for training sets (sets, units). All subjects weigh the same; a typical row weighs 1."""
+        """Row weights (sets, rows) for training sets (sets, units). Subjects weigh the same; a typical row, 1."""
         weights = train.astype(float)
         if len(self) > self.n_subjects:
             weights /= np.maximum(np.add.reduceat(weights, self.first_units, axis=1), 1)[:, self.subject]

@@ -93,7 +93,7 @@ class Extractor(ABC):
         """Raise ``InputError`` for a faulty file, and ``Unusable`` for a sound one with nothing to measure."""
 
     def confirms_copy(self, first: Recording, second: Recording) -> bool:
-        """Whether two recordings with equal fingerprints really hold one signal, where a fingerprint is only a sketch."""
+        """Whether two recordings with equal fingerprints hold one signal, where a fingerprint is only a sketch."""
         return True
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:

@@ -50,6 +50,6 @@ def check_rows(model: Any, rows: str) -> None:
     if rows not in (needs := getattr(model, "needs_rows", (rows,))):
         example = " such as features=cepstral" if "frame" in needs else ""
         raise WrongRows(
-            f"The {model_name(model)} needs a row for each {' or '.join(needs)}, and these features have one for each {rows}. "
-            f"Choose other features{example}, or another model."
+            f"The {model_name(model)} needs a row for each {' or '.join(needs)}, and these features have one for "
+            f"each {rows}. Choose other features{example}, or another model."
         )

@@ -93,7 +93,7 @@ def _propose(
     tolerance: float,
     new: np.ndarray,
 ) -> float:
-    """Coordinate descent on the penalised quadratic model, into ``new``. Returns the model's curvature along the step."""
+    """Coordinate descent on the penalised quadratic model, into ``new``. Returns its curvature along the step."""
     width = len(coef)
     slope, reach, notable = np.zeros(hessian.shape[1], np.float32), np.empty(width), np.empty(width)
     for j in range(width):

@@ -135,7 +135,7 @@ def _solve(
         if not len(left):
             return solved, hessian
         problem = problem.fits(left)
-        open_, coef, gradient, loss, violation = (array[left] for array in (open_, coef, gradient, loss, violation))
+        open_, coef, gradient, loss, violation = open_[left], coef[left], gradient[left], loss[left], violation[left]
         if round_ >= _SHARED_ROUNDS and len(left) > 1:  # these fits are too unlike to share a Hessian
             for k, fit in enumerate(open_):
                 solved[fit] = _solve(problem.fits(np.array([k])), alpha, coef[k : k + 1], tolerance, None)[0][0]
@@ -147,7 +147,7 @@ def _solve(
 
 def _working_set(coef: np.ndarray, excess: np.ndarray, tolerance: float) -> np.ndarray:
     """The columns in use, and up to as many again of those that most want to enter."""
-    used = coef.any(axis=0)
+    used = np.count_nonzero(coef, axis=0) > 0
     used[0] = True
     wanting = np.flatnonzero(~used & (excess > tolerance))
     used[wanting[np.argsort(-excess[wanting])[: max(64, used.sum())]]] = True
@@ -155,7 +155,7 @@ def _working_set(coef: np.ndarray, excess: np.ndarray, tolerance: float) -> np.n
 
 
 def _hessian(problem: Problem, coef: np.ndarray) -> np.ndarray:
-    """The loss's Hessian at the fits' mean, with missing values at 0. It steers the steps and never moves the optimum."""
+    """The loss's Hessian at the fits' mean, with missing values at 0. It steers the steps, not the optimum."""
     width = coef.shape[1]
     design, middle = problem.design[:, :width], coef.mean(axis=0).astype(np.float32)
     shares = problem.weights.mean(axis=0)

@@ -50,7 +50,7 @@ class _Ordering(TransformerMixin, BaseEstimator):
 
 
 class RankTest(_Ordering):
-    """Orders columns by the Mann-Whitney statistic: how far their AUC is from 0.5, for the class that they part best."""
+    """Orders columns by the Mann-Whitney statistic: how far their AUC is from 0.5, for the class they part best."""
 
     def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
         weights = np.ones(len(X)) if sample_weight is None else sample_weight

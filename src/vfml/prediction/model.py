@@ -46,7 +46,7 @@ class Model:
     simulated: bool
 
     def scores(self, features: pd.DataFrame, unit: np.ndarray, strata: Collection[Any]) -> tuple[np.ndarray, ...]:
-        """Scores, probabilities and class numbers. ``unit`` numbers each row's unit, and ``strata`` has one per unit."""
+        """Scores, probabilities and class numbers. ``unit`` numbers each row's unit; ``strata`` is per unit."""
         X = features.reindex(columns=self.features).to_numpy(float)
         model = pd.Index(self.strata).get_indexer([str(value) for value in strata])
         model[model < 0] = self.strata.index(EVERYONE)
@@ -58,7 +58,7 @@ class Model:
         return score, probability, decide(evidence)
 
     def predict(self, examples: Examples) -> pd.DataFrame:
-        """By recording id: ``score``, ``probability``, ``prediction``, and ``flags`` for input unlike the training data."""
+        """By recording id: ``score``, ``probability``, ``prediction``, and ``flags`` for unfamiliar input."""
         unit, ids = pd.factorize(examples.features.index)
         known = examples.cohort.recordings.reindex(index=ids, columns=[self.by or "stratum"]).iloc[:, 0]
         table = prediction_table(self.classes, *self.scores(examples.features, unit, known)).set_axis(ids)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from vfml.datasets.cohort import Cohort
 from vfml.engine import Engine
@@ -51,24 +50,6 @@ def check_cohort(
             found.faults += extraction.shared_signals()
         if sound.classes:
             _describe(examples, found)
-    except InputError as error:
-        found.faults += error.faults
-    return found
-
-
-def check_frames(cohort: Cohort, engine: Engine) -> Check:
-    """The same for a segmenter's cohort of images or videos, and masks."""
-    from vfml.segmentation.frames import collect_frames
-
-    found = Check(
-        [
-            *[SIMULATED] * cohort.simulated,
-            f"{len(cohort.recordings)} files of {cohort.recordings['subject'].nunique()} subjects",
-        ]
-    )
-    try:
-        with TemporaryDirectory() as scratch:
-            collect_frames(cohort, Path(scratch), frames_per_video=1, fps=None, engine=engine)
     except InputError as error:
         found.faults += error.faults
     return found

@@ -116,7 +116,11 @@ def _board(entries: list[_Entry]) -> Board:
     ]
     if metric == "auc":
         baseline, found = leader.scores("confounder_score"), leader.metrics["confounders"]
-        row = {"run": "no voice" if baseline is not None else "no covariates given", "model": BASELINE, "features": ""}
+        row: dict[str, Any] = {
+            "run": "no voice" if baseline is not None else "no covariates given",
+            "model": BASELINE,
+            "features": "",
+        }
         row |= _spread("auc", found["auc"]) | {"matched_auc": found["baseline_matched_auc"]["value"]}
         rows.append(row | ({} if baseline is None else _difference(statistic(baseline, draws) - resampled[0])))
     simulated = any(entry.metrics["simulated"] for entry in entries)

@@ -67,7 +67,7 @@ class Section:
 def write_report(
     path: Path, title: str, lead: Sequence[str], sections: Sequence[Section], *, simulated: bool = False
 ) -> None:
-    """Write the page at ``path``, with ``figures/`` and ``tables/`` beside it. ``lead`` is the finding in plain words."""
+    """Write the page at ``path``, with ``figures/`` and ``tables/`` beside it. ``lead`` is the finding in words."""
     for block in (block for section in sections for block in section.blocks):
         if isinstance(block, Plot) and block.name:
             (path.parent / "figures").mkdir(exist_ok=True)

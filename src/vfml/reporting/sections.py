@@ -20,7 +20,8 @@ _WEIGHTS = {
     "importance": ("Share of the impurity reduction", "Importance has no direction."),
     "correlation": (
         "Correlation with the model's score",
-        "This model has no weights to read, so the figure shows which features its score follows, within each training set.",
+        "This model has no weights to read, so the figure shows which features its score follows, "
+        "within each training set.",
     ),
 }
 
@@ -52,7 +53,7 @@ def cohort(outcome: Outcome) -> Section:
         blocks.append(f"The positive class is '{units.classes[1]}'.")
     if units.changing:
         blocks.append(
-            f"Labels change between visits, so {len(units)} sessions are scored, and a subject can count in several classes."
+            f"Labels change between visits, so {len(units)} sessions are scored; a subject can be in two classes."
         )
     if len(examples.excluded):
         reasons = pd.crosstab(examples.excluded["reason"], examples.excluded["label"]).reset_index(
@@ -133,7 +134,10 @@ def chance(outcome: Outcome, planned: int) -> Section:
             else "The permutation test was skipped."
         )
         return Section(title, [text], {"permutation": {"p": None, "n": 0}})
-    text = f"With {test.scheme}, {test.exceeded} of {test.n} permutations scored at least as well as the true labels: {p_value(test)}."
+    text = (
+        f"With {test.scheme}, {test.exceeded} of {test.n} permutations scored at least as well as the true labels: "
+        f"{p_value(test)}."
+    )
     if test.at_floor:
         text += " The true p may be lower; more permutations would tell."
     plot = Plot(
@@ -156,7 +160,7 @@ def confounders(outcome: Outcome) -> Section:
         "each": found.singly.to_dict(),
     }
     if found.baseline is None:
-        text = "No age, sex, device or recording condition varies in this cohort. Add the columns age, sex and device to have them checked."
+        text = "No age, sex, device or recording condition varies here. Add those columns to have them checked."
         return Section(title, [text], {"confounders": metrics})
     matched = bool(np.isfinite(found.matched_auc.value))
     rows = [["All", str(outcome.metrics["auc"]), str(found.auc), "" if matched else str(found.advantage)]]
@@ -185,7 +189,11 @@ def confounders(outcome: Outcome) -> Section:
         )
     comparison = pd.DataFrame(rows, columns=["Comparisons", "Voice AUC", "Confounder AUC", "Paired difference"])
     each = pd.DataFrame({"Covariate": found.singly.index, "AUC on its own": found.singly.to_numpy()})
-    blocks = [verdict, Table(comparison, caption, "confounders"), Table(each, "In whichever direction is above 0.5.")]
+    blocks: list[str | Table] = [
+        verdict,
+        Table(comparison, caption, "confounders"),
+        Table(each, "In whichever direction is above 0.5."),
+    ]
     return Section(title, blocks, {"confounders": metrics})
 
 
@@ -197,8 +205,8 @@ def features(result: Result) -> Section:
     folds = len(result.folds)
     steady = int((table[f"folds_in_top_{TOP}"] >= 0.8 * folds).sum())
     text = (
-        f"{meaning.format(result.units.classes[-1])} {steady} features are among the {TOP} strongest in at least 80% of the "
-        f"{folds} folds. Folds share most of their subjects, so they agree more than separate studies would."
+        f"{meaning.format(result.units.classes[-1])} {steady} of the features are among the {TOP} strongest in at "
+        f"least 80% of the {folds} folds. Folds share most of their subjects, so they agree more than new studies would."
     )
     plot = Plot(figures.feature_weights(table.head(15), label), "Mean over folds, and their range.", "features")
     return Section(title, [text, plot, Table(table, "", "features", TOP)])
@@ -218,7 +226,8 @@ def search(result: Result, trials: pd.DataFrame) -> Section | None:
     return Section(
         "Tuning",
         [
-            "Each fold tunes on its own training subjects, and keeps the default unless a candidate beats it by half a standard error.",
+            "Each fold tunes on its own training subjects, and keeps the default unless a candidate beats it by "
+            "half a standard error.",
             Table(pd.DataFrame(choices.most_common(), columns=["Settings chosen", "Folds"]), "", "chosen", 8),
             Plot(
                 plot,

@@ -58,7 +58,10 @@ def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
             opening += f" So far, {explains} the result as well as the voice does."
     tested = f" (permutation {p_value(test)})" if test else ""
     auc, count = outcome.metrics["auc"], outcome.scored.units.n_subjects
-    evidence = f"On {count} held-out subjects the {outcome.name} reached an AUC of {auc.value:.2f}, 95% interval {auc.low:.2f} to {auc.high:.2f}{tested}."
+    evidence = (
+        f"On {count} held-out subjects the {outcome.name} reached an AUC of {auc.value:.2f}, "
+        f"95% interval {auc.low:.2f} to {auc.high:.2f}{tested}."
+    )
     if confounders.baseline is None:
         evidence += " The cohort gives no age, sex or recording conditions, so confounding could not be checked."
     else:
@@ -66,7 +69,8 @@ def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
         if np.isfinite(confounders.matched_auc.value):
             evidence += (
                 f" Between subjects matched on {listed(confounders.matched_on)}, the voice reached "
-                f"{confounders.matched_auc.value:.2f} against that model's {confounders.baseline_matched_auc.value:.2f}."
+                f"{confounders.matched_auc.value:.2f} against that model's "
+                f"{confounders.baseline_matched_auc.value:.2f}."
             )
     return [opening, evidence, *outcome.notes]
 
@@ -106,7 +110,8 @@ def methods(outcome: Outcome, planned: int = 0) -> str:
         parts.append(f"A {outcome.name}, fitted and calibrated on another cohort, was applied without any change.")
     resampled = "pairs" if units.paired else "subjects"
     parts.append(
-        f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, widened by a factor of {WIDENING} to allow for the training sample."
+        f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, "
+        f"widened by a factor of {WIDENING} to allow for the training sample."
     )
     if test := outcome.permutations:
         refit = ", repeating all fitting and tuning each time" if isinstance(outcome, Result) else ""
@@ -124,7 +129,8 @@ def methods(outcome: Outcome, planned: int = 0) -> str:
         )
     if np.isfinite(confounders.matched_auc.value):
         parts.append(
-            f"The matched AUC counts only the {confounders.n_comparisons:,} comparisons {matching(confounders.matched_on)}."
+            f"The matched AUC counts only the {confounders.n_comparisons:,} comparisons "
+            f"{matching(confounders.matched_on)}."
         )
     parts.append(
         f"The analysis used vfml {__version__}"
@@ -162,8 +168,10 @@ def _protocol(result: Result) -> list[str]:
         kept = "; the best were kept" if "keep__k" in tuner.space else f"; the best {steps['keep'].k} were kept"
     parts = [
         f"A {result.name} was evaluated{separate} by {scheme}{repeats}.",
-        "Every training set had the same class counts (Austin, Pe'er and Korem 2025), and every subject the same weight.",
-        f"Within each training set, the {result.nested.X.shape[1]:,} features were {listed([scaled, *ranking], 'and then')}{kept}.",
+        "Every training set had the same class counts (Austin, Pe'er and Korem 2025), "
+        "and every subject the same weight.",
+        f"Within each training set, the {result.nested.X.shape[1]:,} features were "
+        f"{listed([scaled, *ranking], 'and then')}{kept}.",
     ]
     inner = f"{cv.inner_folds} inner folds, grouped in the same way"
     if tuner.trials > 1:

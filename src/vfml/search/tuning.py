@@ -68,7 +68,7 @@ class Tuner:
         self.search, self.seed = search, seed
         self.default: Params = {name: defaults[name] for name in self.space}
         self.adaptive = bool(self.space) and search.name not in ("grid", "random")
-        self.candidates = [self.default]
+        self.candidates: list[Params] = [self.default]
         if self.space and not self.adaptive:
             self._draw()
 

@@ -36,8 +36,9 @@ def coefficient_table(result: Result) -> Section | None:
     notable = (table["folds_patient"] + table["folds_control"]) > 0
     table = table[notable].sort_values("beta_mean", ascending=False).reset_index(names="feature")
     caption = (
-        f"Per SD of the feature, over {len(betas)} folds. A fold counts for '{positive}' (patient) if its odds ratio is at least "
-        f"{_NOTABLE_ODDS:.2f}, and for '{negative}' (control) if it is at most 1/{_NOTABLE_ODDS:.2f}. The range over folds is not a confidence interval."
+        f"Per SD of the feature, over {len(betas)} folds. A fold counts for '{positive}' (patient) if its odds ratio "
+        f"is at least {_NOTABLE_ODDS:.2f}, and for '{negative}' (control) if it is at most 1/{_NOTABLE_ODDS:.2f}. "
+        "The range over folds is not a confidence interval."
     )
     return Section("Coefficients and odds ratios (the paper's Table 5)", [Table(table, caption, "table5", 40)])
 
@@ -73,14 +74,15 @@ def as_published(result: Result) -> Section | None:
         "windows": {name: {"mean": folds[name].mean(), "sd": folds[name].std()} for name in _PAPER},
     }
     text = (
-        f"The paper picks its threshold on the test predictions. Doing so here gives {threshold:.2f}, and {correct.max()} of "
-        f"{len(units)} {units.noun}s correct. That is optimistic: with thresholds from the training folds, "
+        f"The paper picks its threshold on the test predictions. Doing so here gives {threshold:.2f}, "
+        f"and {correct.max()} of {len(units)} {units.noun}s correct. That is optimistic: "
+        "with thresholds from the training folds, "
         f"{(result.scored.predicted == units.y).sum()} are correct. Only the latter is a result."
     )
     caption = (
         f"The paper's AUC compares {row}s within a held-out pair, so it is not comparable with an AUC over subjects."
     )
-    blocks = [text, _figure8(result, threshold, row), Table(table, caption, "as_published")]
+    blocks: list[str | Table | Plot] = [text, _figure8(result, threshold, row), Table(table, caption, "as_published")]
     return Section("As published (optimistic)", blocks, {"as_published": published})
 
 

@@ -1,0 +1,92 @@
+"""Seconds per permutation, beside a plain scikit-learn loop on the same folds and settings. One core each."""
+
+import time
+
+import numpy as np
+import pandas as pd
+from harness import compare, seconds, windows
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.neural_network import MLPClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+import vfml
+from vfml.evaluation.permutation import Shuffler
+from vfml.progress import console
+
+
+def race(job, cohort, ours, plain, grid, target, *, space=None, peer_folds=None, permutations=3):
+    """The loop is timed on ``peer_folds`` outer folds and scaled up, where a whole permutation would take minutes."""
+    search = vfml.Search("grid" if grid else "none", space=space)
+    result = vfml.evaluate(cohort, ours, search=search, permutations=0, engine=vfml.Engine(1))
+    ours_s = seconds(lambda: result.permute(permutations), 1, warm=False) / permutations
+    units, X = result.units, result.nested.X
+    labels = Shuffler(units).draw(0, 0)
+    folds, y = result.nested.split(labels), np.repeat(labels, units.sizes)
+    timed = min(peer_folds or len(folds), len(folds))
+    start = time.perf_counter()
+    for k in range(timed):
+        train, test = (np.repeat(mask[k], units.sizes) for mask in (folds.train, folds.test))
+        model = Pipeline([("scale", StandardScaler()), ("model", plain)])
+        if grid:
+            inner = zip(folds.inner_train[k], folds.inner_test[k], strict=True)
+            splits = [[np.flatnonzero(np.repeat(mask, units.sizes)[train]) for mask in both] for both in inner]
+            model = GridSearchCV(
+                model, {f"model__{name}": values for name, values in grid.items()}, cv=splits, scoring="roc_auc"
+            )
+        model.fit(X[train], y[train])
+        (getattr(model, "decision_function", None) or model.predict_proba)(X[test])
+    compare(
+        f"One permutation, {job}", ours_s, "scikit-learn", (time.perf_counter() - start) * len(folds) / timed, target
+    )
+
+
+def cohort_of(X, **columns):
+    return vfml.read_features(pd.DataFrame(X).add_prefix("x").assign(**columns))
+
+
+def vowels(columns):
+    X, y, _ = windows(315, 1, columns)
+    return cohort_of(X[:629], subject=np.arange(629), label=y[:629])
+
+
+console.quiet = True
+with threadpool_limits(1):
+    X, y, pair = windows()
+    days = cohort_of(X, subject=2 * pair + y, label=y, pair=pair)
+    liblinear = LogisticRegression(l1_ratio=1, C=1 / (0.01 * 50_000), solver="liblinear")
+    race("LASSO 51,000 x 100, fixed penalty", days, vfml.Lasso(0.01), liblinear, None, "50x", peer_folds=8)
+    costs = {"C": [1 / (alpha * 33_000) for alpha in (0.01, 0.03, 0.09)]}
+    race("LASSO 51,000 x 100, nested", days, vfml.Lasso(), liblinear, costs, "50x", peer_folds=3)
+    costs = {"C": [0.3, 1.0, 3.0, 10.0]}
+    for columns, target in ((88, "5x"), (6373, "50x")):
+        svc = SVC(gamma=0.5 / columns, class_weight="balanced")
+        race(
+            f"nested SVM 629 x {columns:,}",
+            vowels(columns),
+            vfml.SVM(),
+            svc,
+            costs,
+            target,
+            space=costs,
+            peer_folds=10 if columns < 100 else 2,
+        )
+    cohort, grid = vowels(88), {"n_neighbors": [3, 7, 15]}
+    race("nested k-NN 629 x 88", cohort, "knn", KNeighborsClassifier(), grid, "0.9x")
+    mlp = MLPClassifier((32,), alpha=1.0, solver="lbfgs", max_iter=1000, random_state=0)
+    race("MLP 629 x 88", cohort, mlp, mlp, None, "0.9x", permutations=1)
+    race(
+        "nested forest 629 x 88",
+        cohort,
+        "rf",
+        RandomForestClassifier(),
+        {"min_samples_leaf": [1, 5]},
+        "0.9x",
+        peer_folds=2,
+        permutations=1,
+    )

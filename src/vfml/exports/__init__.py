@@ -1,0 +1,1 @@
+"""What ``vfml extract`` writes for each feature set."""

@@ -1,0 +1,49 @@
+"""Imports run one way."""
+
+import ast
+from pathlib import Path
+
+import vfml
+
+LAYERS = [
+    {"errors", "progress", "storage", "ranks", "engine", "outputs", "runs", "workspace"},
+    {"signals"},
+    {"datasets"},
+    {"search"},
+    {"models"},
+    {"features"},
+    {"evaluation"},
+    {"prediction"},
+    {"reporting"},
+    {"tracking"},
+    {"study", "studies", "segmentation"},
+    {"exports"},
+    {"cli", "__main__", "__init__"},
+]
+ONLY_IN = {"hydra": "cli", "omegaconf": "cli", "mlflow": "tracking"}
+
+
+def imports():
+    package = Path(vfml.__file__).parent
+    for path in package.rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                for alias in node.names:
+                    name = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
+                    yield path.relative_to(package), name.split(".")
+
+
+def test_no_part_imports_a_later_one():
+    depth = {part: number for number, layer in enumerate(LAYERS) for part in layer}
+    wrong = {
+        f"{path} imports {'.'.join(name[:3])}"
+        for path, name in imports()
+        if name[0] == "vfml" and name[1:] and depth.get(name[1], 0) > depth[path.parts[0].removesuffix(".py")]
+    }
+    assert sorted(wrong) == []
+
+
+def test_hydra_and_mlflow_each_have_one_home():
+    assert {(name[0], path.parts[0].removesuffix(".py")) for path, name in imports() if name[0] in ONLY_IN} == set(
+        ONLY_IN.items()
+    )
