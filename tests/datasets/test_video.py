@@ -1,5 +1,6 @@
 import json
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -49,6 +50,22 @@ def test_a_damaged_video_is_named(tmp_path, name, codec, damage):
     )
     with pytest.raises(InputError, match=rf"{name} (is|holds) .*export it again"):
         list(Video.open(path).frames())
+
+
+def test_matroska_is_checked_against_its_duration(tmp_path):
+    write_video(path := tmp_path / "a.mkv", FRAMES)
+    assert len(list(Video.open(path).frames())) == 40
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"cut short|corrupt"):
+        list(Video.open(path).frames())
+
+
+def test_uncompressed_avi_is_read_exactly(tmp_path):
+    with av.open(str(tmp_path / "a.avi"), "w") as container:
+        stream = container.add_stream("rawvideo", rate=30, width=96, height=128, pix_fmt="gray")
+        for frame in FRAMES:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame[..., 0].copy(), "gray")))
+    assert np.array_equal(list(Video.open(tmp_path / "a.avi").frames()), np.array(FRAMES)[..., 0])
 
 
 def test_a_playlist_in_disguise_opens_no_other_file(tmp_path, monkeypatch):

@@ -14,6 +14,7 @@ from natsort import natsorted
 from numpy.typing import NDArray
 
 from vfml.errors import InputError
+from vfml.progress import track
 
 Image = NDArray[np.uint8]
 
@@ -113,6 +114,7 @@ class Video:
     colour: bool
     count: int | None
     """The number of frames, if the file declares it."""
+    show_progress: bool = False
 
     @classmethod
     def open(cls, path: Path | str) -> Video:
@@ -134,14 +136,18 @@ class Video:
 
     def frames(self, *, grey: bool = False) -> Iterator[Image]:
         """Each frame in turn: (height, width), or RGB for a colour video unless `grey`."""
-        grey = grey or not self.colour
+        frames = self._read(grey or not self.colour)
+        return track(frames, f"Reading {self.path.name}", self.count) if self.show_progress and self.count else frames
+
+    def _read(self, grey: bool) -> Iterator[Image]:
         if self.path.is_file():
             yield from (frame for frame, _ in _decode_video(self.path, grey))
             return
-        gain = None
-        for path in images_in(self.path):
+        paths = images_in(self.path)
+        # One gain for all frames, or they would flicker.
+        gain = min(_gain(_decode_image(path)) for path in paths[:: len(paths) // 8 + 1])
+        for path in paths:
             image = _decode_image(path)
-            gain = gain or _gain(image)
             if image.shape[:2] != self.shape:
                 raise InputError(
                     f"{path} is {size_text(image.shape)}, but the sequence starts with {size_text(self.shape)}. "
@@ -180,6 +186,11 @@ def _decode_video(path: Path, grey: bool) -> Iterator[tuple[Image, int]]:
                 raise InputError(f"{path} holds no frames. {remedy}")
             if packets < stream.frames:
                 raise InputError(f"{path} is cut short: it holds {done} of its {stream.frames} frames. {remedy}")
+            # Matroska declares a duration instead.
+            declared_s = (container.duration or 0) / av.time_base if len(container.streams) == 1 else 0
+            rate = stream.average_rate
+            if not stream.frames and rate and frame.time is not None and frame.time + 3 / rate < declared_s:
+                raise InputError(f"{path} is cut short after {done} frames. {remedy}")
     except (av.FFmpegError, OSError) as error:
         where = f"is corrupt at frame {done}" if done else "is empty, corrupt or not a video"
         raise InputError(f"{path} {where} ({error.strerror}). {remedy}") from None

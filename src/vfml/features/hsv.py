@@ -61,7 +61,7 @@ class HsvFeatures(Extractor):
     def measure(self, recording: Recording) -> Measured:
         video, vibration = self.analyse(recording)
         if not len(vibration.cycles):
-            raise Unusable("the clip is too short to hold a whole cycle")
+            raise Unusable("the clip is too short, or its outlines too noisy, to show a whole cycle")
         # Sizes in pixels say how near the endoscope was, and the side of an asymmetry is not its severity.
         values = {
             name: abs(value)
@@ -80,10 +80,12 @@ class HsvFeatures(Extractor):
         fingerprint = digest(np.nan_to_num(trace.area_px))
         return Measured(pd.DataFrame([values]), facts, fingerprint, vibration.notes, {"kymogram": image.ravel()})
 
-    def analyse(self, recording: Recording, jobs: int = 1) -> tuple[Video, Vibration]:
+    def analyse(self, recording: Recording, jobs: int = 1, *, show_progress: bool = False) -> tuple[Video, Vibration]:
         """Everything that is measured on one video, frame by frame and cycle by cycle."""
         video, fps = self._open(recording)
-        vibration = measure_vibration(trace_glottis(video, fps, self._segmenter(jobs)))
+        vibration = measure_vibration(
+            trace_glottis(replace(video, show_progress=show_progress), fps, self._segmenter(jobs))
+        )
         if self.fps not in (None, fps):
             overruled = "features.fps was not used: the manifest or a sidecar gives this video another rate"
             vibration = replace(vibration, notes=(*vibration.notes, overruled))
@@ -111,7 +113,7 @@ class HsvFeatures(Extractor):
         root = commonpath([path.parent for path in paths])
         names = unique_stems([path.relative_to(root) for path in paths])
         tasks = [(recording, out / name) for recording, name in zip(recordings, names, strict=True)]
-        outcomes = list(engine.map(partial(self._export, simulated, 1), tasks, label="Measuring videos"))
+        outcomes = list(engine.map(partial(self._export, simulated, None), tasks, label="Measuring videos"))
         if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
             raise InputError(*faults)
         rows = []
@@ -122,14 +124,17 @@ class HsvFeatures(Extractor):
         known = extraction.cohort.recordings.reindex(columns=["subject", "label"]).dropna(axis=1, how="all")
         write_table(known.reset_index(names="path").join(pd.DataFrame(rows)), out / "features.csv")
 
-    def _export(self, simulated: bool, jobs: int, task: tuple[Recording, Path]) -> dict[str, float | str] | Exception:
+    def _export(
+        self, simulated: bool, jobs: int | None, task: tuple[Recording, Path]
+    ) -> dict[str, float | str] | Exception:
+        """`jobs` is None for one video among many, which shares the cores and the progress bar."""
         from vfml.reporting.page import write_report
         from vfml.reporting.style import styled
         from vfml.reporting.video import vibration_sections
 
         recording, out = task
         try:
-            video, vibration = self.analyse(recording, jobs)
+            video, vibration = self.analyse(recording, jobs or 1, show_progress=jobs is not None)
         except (InputError, Unusable) as error:
             return error
         out.mkdir(parents=True, exist_ok=True)
@@ -180,7 +185,7 @@ class KymogramImages(HsvFeatures):
 
 def _findings(row: Mapping[str, float | str]) -> list[str]:
     if not row["cycles"]:
-        return ["The glottis was traced, but the clip is too short to measure."]
+        return ["The glottis was traced, but no whole cycle was found."]
     return [
         f"{row['cycles']} cycle(s) at {row['f0_hz']:.1f} Hz: open quotient {row['open_quotient']:.2f}, "
         f"gap index {row['gap_index']:.2f}, amplitude symmetry {row['amplitude_symmetry']:.2f}."

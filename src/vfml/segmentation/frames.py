@@ -59,7 +59,8 @@ def collect_frames(
             frames += outcome
     first: dict[str, Frame] = {}
     for frame in frames:
-        if (other := first.setdefault(frame.keys[0], frame)).subject != frame.subject:
+        other = first.setdefault(frame.keys[0], frame)
+        if other.subject != frame.subject and not other.split == frame.split == "train":
             faults.append(
                 f"'{frame.name}' (subject '{frame.subject}') is the same picture as '{other.name}' "
                 f"(subject '{other.subject}'). Remove the copy, or give both rows the same subject."

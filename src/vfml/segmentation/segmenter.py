@@ -41,7 +41,7 @@ class Segmenter:
         self._device = best_device()
         self._dtype = torch.bfloat16 if has_bfloat16(self._device) else torch.float32
         self._fast = net.folded().to(self._device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._batch_px = 2**19 if self._device.type == "cpu" else 2**23
+        self._batch_px = 2**20 if self._device.type == "cpu" else 2**23
 
     def save(self, path: Path) -> None:
         about = {"format_version": FORMAT_VERSION, "widths": self.net.widths}

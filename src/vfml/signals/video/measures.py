@@ -74,7 +74,7 @@ def _median(values: Series) -> float:
 
 def _notes(summary: dict[str, float], cycles: int, fps: float) -> tuple[str, ...]:
     if not cycles:
-        return ("no measures: the clip is too short to hold a whole cycle",)
+        return ("no measures: the clip is too short, or its outlines too noisy, to show a whole cycle",)
     notes = []
     if np.isnan(summary["jitter_percent"]):
         notes.append("no jitter or shimmer: they need four steady cycles in a row")

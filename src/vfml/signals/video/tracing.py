@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice, tee
+from itertools import chain, islice, tee
 from typing import Protocol
 
 import cv2
@@ -93,6 +93,8 @@ def trace_glottis(video: Frames, fps: float, segmenter: MaskSource | None = None
     """
     masks = _PackedMasks()
     greys = video.frames(grey=True)
+    first = next(greys)
+    greys, shape = chain([first], greys), first.shape
     if segmenter is None:
         found = survey(((grey, None) for grey in greys), fps)
     else:
@@ -104,7 +106,6 @@ def trace_glottis(video: Frames, fps: float, segmenter: MaskSource | None = None
     edges = np.full((count, 2, SECTIONS), np.nan, np.float16)
     midline = np.full((count, 2, 2), np.nan, np.float32)
     kymograms, strongest = None, 0.0
-    shape = next(video.frames(grey=True)).shape
     frames, position = video.frames(), 0
     for stretch in found.stretches:
         span = slice(stretch.start, stretch.stop)
