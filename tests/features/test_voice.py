@@ -9,7 +9,6 @@ import soundfile
 from audio_files import as_int16, write_nsp
 from scipy.signal import resample_poly
 
-from vfml.datasets.audio import resample
 from vfml.datasets.cohort import Recording, make_cohort
 from vfml.datasets.meei import read_meei
 from vfml.engine import Engine
@@ -17,6 +16,7 @@ from vfml.errors import InputError, Unusable
 from vfml.evaluation.result import evaluate
 from vfml.features.extraction import extract
 from vfml.features.voice import VoiceFeatures
+from vfml.signals.resampling import resample
 from vfml.signals.voice.synthesis import Vowel
 
 VOWEL = Vowel(duration_s=0.6, jitter_percent=0.6, shimmer_percent=3, hnr_db=22)

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import soundfile
-import soxr
 from numpy.typing import NDArray
 
 from vfml.errors import InputError
+from vfml.signals.resampling import resample
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -117,11 +117,6 @@ def read_audio(path: Path | str, *, channel: int | None = None, rate_hz: int | N
         raise InputError(f"{path}: no sample could be decoded. {_EXPORT_AGAIN}")
     rate_hz = rate_hz or info.rate_hz
     return resample(np.concatenate(blocks), info.rate_hz, rate_hz), rate_hz
-
-
-def resample(samples: Samples, from_hz: int, to_hz: int) -> Samples:
-    """Change the sample rate. The band is kept flat up to 91% of the lower Nyquist frequency."""
-    return samples if from_hz == to_hz else soxr.resample(samples, from_hz, to_hz)
 
 
 def audio_blocks(

@@ -17,13 +17,13 @@ from vfml.datasets.audio import (
     probe_audio,
     read_audio,
     require_sound,
-    resample,
 )
 from vfml.datasets.cohort import Cohort, Recording
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Extractor, Measured
 from vfml.progress import say
 from vfml.signals import enhance
+from vfml.signals.resampling import resample
 from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, levels_dbfs, same_signal
 
 CLIPPED_LIMIT_PERCENT = 0.1

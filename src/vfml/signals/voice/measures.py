@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vfml.datasets.audio import resample
+from vfml.signals.resampling import resample
 from vfml.signals.voice.cepstrum import cepstral_peak_prominence
 from vfml.signals.voice.cycles import aperiodic_part, mark_cycles
 from vfml.signals.voice.glottal import glottal_source
