@@ -55,7 +55,7 @@ def models():
     for model, examples in problems.items():
         held_out = {}
         for name in (*SAMPLERS, "none"):
-            search, cv = vfml.Search(name, trials=24), vfml.CV(folds=4)
+            search, cv = vfml.Search(name, trials=24), vfml.CV(folds=3)
             results = [vfml.evaluate(examples, model, cv=cv, search=search, permutations=0, seed=n) for n in SEEDS]
             inner = np.mean([max(value for _, value in fold) for result in results for fold in result.scores.trials])
             held_out[name] = np.array([result.auc for result in results])

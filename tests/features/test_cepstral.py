@@ -53,7 +53,7 @@ def test_gain_and_silence_around_the_vowel_change_nothing(vowel, kind):
 
 def test_a_click_is_excluded_with_its_reason():
     with pytest.raises(Unusable, match="frames"):
-        Cepstral().analyse(np.pad(np.float32([1, -1]), 5000), RATE)
+        Cepstral().analyse(np.pad(np.float32([0.5]), 5000), RATE)
 
 
 @pytest.mark.parametrize("setting", [{"kind": "mfcc"}, {"order": 0}])

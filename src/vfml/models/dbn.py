@@ -6,13 +6,13 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vfml.errors import InputError
 from vfml.models import rbm
-from vfml.models.batch import Batch, check_training, class_of
+from vfml.models.batch import Batch, check_training
+from vfml.models.logits import LogitClassifier
 from vfml.models.resampling import balance_classes, draw_by_weight
 from vfml.search.space import Space
 
@@ -35,7 +35,7 @@ _STACK_WEIGHTS = 100_000
 _STACK_CELLS = 20_000_000  # each member may hold its own scaled copy of the matrix
 
 
-class DBN(ClassifierMixin, BaseEstimator):
+class DBN(LogitClassifier):
     """A Gaussian-Bernoulli RBM under Bernoulli RBMs, with a softmax on top (Hinton and colleagues, 2006).
 
     The first hidden layer has ``units`` units, and each further one half as many. Each RBM gets ``pretrain_epochs`` of
@@ -90,17 +90,6 @@ class DBN(ClassifierMixin, BaseEstimator):
         self.coefs_ = [layer.weights[0] for layer in layers]
         self.intercepts_ = [layer.bias[0] for layer in layers]
         return self
-
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        """The log-odds of the second class; with more classes, each one's logit."""
-        logits = self._logits(X)
-        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return softmax(self._logits(X), axis=1)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return class_of(self.decision_function(X), self)
 
     def fit_many(self, X: np.ndarray) -> "_Folds":
         """Train many folds' networks as stacks; see ``vfml.models.batch``."""

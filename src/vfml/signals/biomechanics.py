@@ -30,6 +30,7 @@ _PULSE_RATE_HZ, _PULSE_POINTS = 48_000, 256
 _HARMONICS, _PADDING = 8, 4
 _FIT_STEPS, _DAMPING = 12, 1e-3
 _TREMOR_GRID_HZ = 500
+_BLOCK_CYCLES = 512
 
 
 def cycle_measures(samples: Floats, *, rate_hz: int) -> Array:
@@ -44,11 +45,12 @@ def cycle_measures(samples: Floats, *, rate_hz: int) -> Array:
     # Closure is a sharp dip. On a coarse grid its depth varies with where the samples fall, which reads as unbalance.
     fine = soxr.resample(derivative, rate_hz, _PULSE_RATE_HZ)
     pulses = glottal_pulses(replace(source, derivative=fine, rate_hz=_PULSE_RATE_HZ), cycles, _PULSE_POINTS)
-    body_mass, body_stiffness, cover_mass, cover_stiffness = fold_mechanics(pulses, cycles.period_s)
+    blocks = [slice(start, start + _BLOCK_CYCLES) for start in range(0, len(pulses) or 1, _BLOCK_CYCLES)]
+    mechanics = np.hstack([fold_mechanics(pulses[block], cycles.period_s[block]) for block in blocks])
     amplitude = np.where(np.isfinite(cycles.period_s), cycles.amplitude, np.nan)
-    series = (cycles.period_s, amplitude, body_mass, body_stiffness, cover_mass, cover_stiffness)
+    series = (cycles.period_s, amplitude, *mechanics)
     tremors = [
-        tremor_percent(body_stiffness, time_s=cycles.time_s, band_hz=band_hz) for band_hz in ((5.0, 8.0), (8.0, 12.0))
+        tremor_percent(mechanics[1], time_s=cycles.time_s, band_hz=band_hz) for band_hz in ((5.0, 8.0), (8.0, 12.0))
     ]
     return np.column_stack([*map(unbalance_percent, series), *tremors])
 

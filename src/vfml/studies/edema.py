@@ -1,5 +1,6 @@
 """The oedema study's own analysis: three comparisons, three front ends, and two kinds of detector."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from vfml.errors import InputError
 from vfml.evaluation.calibration import Calibration
 from vfml.evaluation.intervals import Estimate
 from vfml.evaluation.metrics import auc_interval
@@ -36,7 +38,9 @@ class _Comparison:
     controls: tuple[int, ...]
 
 
-def comparisons(result: Result, *, target: str = "[eö]dem|reinke", healthy: str = "healthy|normal|control") -> Section:
+def comparisons(
+    result: Result, *, target: str = "edem|ödem|reinke", healthy: str = "healthy|normal|control"
+) -> Section:
     """The paper's one-class detector, and one codebook per class, on each comparison that the cohort allows.
 
     ``target`` is a regular expression that finds oedema in the ``diagnosis`` column or the label. With more than two
@@ -89,7 +93,7 @@ def comparisons(result: Result, *, target: str = "[eö]dem|reinke", healthy: str
         blocks.append('The mel front end was left out. It needs `pip install ".[torch]"` in the vfml checkout.')
     for comparison, own in rows.items():
         caption = f"{comparison.title[:1].upper()}{comparison.title[1:]}. {age_and_sex_sentence(baselines[comparison])}"
-        blocks.append(Table(_shown(own), caption.strip(), f"vq_{comparison.key}"))
+        blocks += [caption.strip(), Table(_shown(own), name=f"vq_{comparison.key}")]
     blocks.append(_distortion_plot(distortions, names))
     return Section("Codebook detectors", blocks, _metrics(rows, baselines))
 
@@ -99,6 +103,11 @@ def diagnostic_groups(examples: Examples, target: str, healthy: str) -> tuple[pd
 
     A subject belongs to one group, the target first and the healthy last, and recordings of another are left out.
     """
+    for pattern in (target, healthy):
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise InputError(f"'{pattern}' in extras.comparisons is no regular expression ({error}).") from None
     recordings, classes = examples.cohort.recordings, examples.cohort.classes
     label = recordings["label"]
     text = label + " " + recordings.reindex(columns=["diagnosis"])["diagnosis"].astype(str).fillna("")

@@ -16,7 +16,7 @@ from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
 
 MODELS = {"knn": "k-NN", "svm": "SVM", "rf": "Random forest"}
 _SUMMARIES: dict[Any, str] = {"densities": "densities", "moments": "means and SDs"}
-_SEXES = {"f": "women", "m": "men"}
+_SEXES = {"f": "Women", "m": "Men"}
 _TITLES = (
     "Jitter",
     "Shimmer",
@@ -46,20 +46,23 @@ def classifiers(result: Result) -> Section:
             }
             found: dict[str, Any] = {name: other.metrics[name]._asdict() for name in ("auc", "accuracy")}
             sexes: dict[str, Any] = by_subgroup(other.scored).get("sex", {})
-            row |= {f"AUC, {_SEXES[sex]}": own["auc"].value for sex, own in sexes.items()}
-            row |= {"Accuracy": other.metrics["accuracy"].value}
-            row |= {f"Accuracy, {_SEXES[sex]}": own["accuracy"].value for sex, own in sexes.items()}
+            row["Accuracy"] = f"{other.metrics['accuracy'].value:.2f}"
+            for sex, own in sexes.items():
+                row[_SEXES[sex]] = f"{own['auc'].value:.2f} / {own['accuracy'].value:.2f}"
             found |= {sex: {name: own[name]._asdict() for name in ("auc", "accuracy")} for sex, own in sexes.items()}
             rows.append(row)
             metrics[f"{summary}_{model}"] = found
 
     baseline = age_and_sex_auc(result)
     separately = f" Each {result.units.by} has its own models." if result.units.by else ""
+    within = "Each sex's column gives AUC / accuracy. " if sexes else ""
     blocks: list[str | Table | Plot] = [
         f"Every row uses the study's folds and feature selection.{separately} The study's result is the model named "
         "beforehand; the best row of this table would overstate it.",
         Table(
-            pd.DataFrame(rows), f"AUC with its 95% interval. {age_and_sex_sentence(baseline)}".strip(), "classifiers"
+            pd.DataFrame(rows),
+            f"AUC with its 95% interval. {within}{age_and_sex_sentence(baseline)}".strip(),
+            "classifiers",
         ),
     ]
     if isinstance(extractor, Densities):
