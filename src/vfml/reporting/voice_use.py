@@ -1,6 +1,7 @@
 """Figures and tables of voice use (Mehta et al. 2015, Figures 5 and 9, and the rows of Table 4)."""
 
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -150,7 +151,7 @@ def day_figure(
         grid[-1, 0].set(ylim=(0, 100), ylabel="Self-rating\n(0 to 100)")
         grid[-1, 0].legend(loc="center left", bbox_to_anchor=(1.005, 0.5), fontsize=8, handlelength=1.6)
     for axes, side in grid:
-        for (_, paused), (resumed, _) in zip(spans_s, spans_s[1:], strict=False):
+        for (_, paused), (resumed, _) in pairwise(spans_s):
             axes.axvspan(paused, resumed, color="#e6e6e6", linewidth=0, zorder=0)
         axes.set(xlim=(begin, end), xticks=[])
         axes.yaxis.set_major_locator(MaxNLocator(3))
@@ -223,4 +224,4 @@ def week_figure(days: Mapping[str, VoiceUse]) -> Figure:
 
 
 def _count(per_hour: float) -> str:
-    return "" if per_hour == 0 else f"{per_hour:.0f}" if per_hour >= 1 else f"{per_hour:.1g}".lstrip("0")
+    return "" if per_hour == 0 else f"{per_hour:.0f}" if per_hour >= 1 else f"{per_hour:.1g}"

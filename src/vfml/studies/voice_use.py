@@ -96,9 +96,9 @@ def _between_groups(values: pd.DataFrame, group: pd.Series, sizes: pd.Series) ->
         values.columns,
     ).join(tests[["f", "eta_squared", "p", "p_holm"]])
     differing = tests.index[tests["p_holm"] < ALPHA]
-    text = f"Of {tests['p'].count()} statistics, {len(differing)} differ between the groups after Holm's correction"
+    text = f"Statistics that differ between the groups after Holm's correction, of {tests['p'].count()} tested"
     caption = "Mean (SD) over subjects, and one-way ANOVA. The range runs from the 5th to the 95th percentile."
-    blocks: list[str | Table] = [f"{text}{': ' * bool(len(differing))}{'; '.join(differing)}."]
+    blocks: list[str | Table] = [f"{text}: {'; '.join(differing) or 'none'}."]
     blocks.append(Table(table.reset_index(names="statistic"), caption, "table4"))
     pairwise = {
         name: own.drop(columns="comparison") for name, own in post_hoc(values, group).groupby("comparison", sort=False)

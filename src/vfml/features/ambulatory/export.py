@@ -39,11 +39,12 @@ def export(extractor: Ambulatory, extraction: Extraction, out: Path) -> None:
     stems = _unique([Path(recording.id).stem for recording in recordings])
     tables = [out / "frames.parquet"] if alone else [out / "frames" / f"{stem}.parquet" for stem in stems]
     jobs = list(zip(recordings, tables, strict=True))
-    if len(jobs) < engine.workers:
-        outcomes = [_measure(extractor, engine.workers, "Measuring", job) for job in jobs]
+    # One level of parallelism: across the recordings, unless they are too few to fill the cores.
+    if alone or len(jobs) < engine.workers:
+        outcomes = [_measure(extractor, alone, engine.workers, job) for job in jobs]
     else:
-        work = partial(_measure, extractor, 1, "Measuring" if alone else None)
-        outcomes = list(engine.map(work, jobs, label=None if alone else "Measuring recordings", threads=True))
+        work = partial(_measure, extractor, alone, None)
+        outcomes = list(engine.map(work, jobs, label="Measuring recordings", threads=True))
     if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
         raise InputError(*faults)
     measured = {
@@ -64,16 +65,20 @@ def export(extractor: Ambulatory, extraction: Extraction, out: Path) -> None:
         _write_tables(cohort, days, measured, windows, out)
         sexes = [extractor.on(row).sex or row.sex for row in recordings]
         _write_manifest(cohort, [path.relative_to(out).as_posix() for path in tables], sexes, out)
+        if cohort.has("subject"):
+            from vfml.studies.voice_use import write_groups
+
+            write_groups(cohort, measured, out)
     if extractor.profile:
         _write_pages(extractor, replace(extraction, cohort=cohort), days, measured, out)
 
 
 def _measure(
-    extractor: Ambulatory, threads: int, label: str | None, job: tuple[Recording, Path]
+    extractor: Ambulatory, alone: bool, cores: int | None, job: tuple[Recording, Path]
 ) -> Measured | InputError:
-    recording, path = job
+    (recording, path), threads = job, cores or 1
     try:
-        frames, airflow = extractor.frames(recording, threads=threads, label=label)
+        frames, airflow = extractor.frames(recording, threads=threads, label="Measuring" if cores else None)
     except InputError as error:
         return error
     path.parent.mkdir(exist_ok=True)
@@ -81,9 +86,9 @@ def _measure(
         written, measured = pool.submit(write_frames, frames, path), pool.submit(extractor.summarise, recording, frames)
     written.result()
     if airflow:
-        write_columns(
-            airflow.columns(), path.with_stem("airflow" if path.parent.name != "frames" else f"{path.stem}.airflow")
-        )
+        target = path.with_stem("airflow") if alone else path.parent.with_name("airflow") / path.name
+        target.parent.mkdir(exist_ok=True)
+        write_columns(airflow.columns(), target)
     return measured.result()
 
 
@@ -157,10 +162,6 @@ def _write_pages(
         for name, profile in zip(_unique([profile.day.name for profile in profiles]), profiles, strict=True):
             pages.append((replace(profile, with_laboratory=False), home / "days" / name / "profile.html"))
     list(extraction.engine.map(_write_page, pages, label="Drawing profiles" if len(pages) > 1 else None))
-    if cohort.has("subject") and len(weeks) > 1:
-        from vfml.studies.voice_use import write_groups
-
-        write_groups(cohort, measured, out)
 
 
 def _write_page(job: tuple[Any, Path]) -> None:

@@ -74,7 +74,7 @@ class Ambulatory(Sensor, Extractor):
 
     name: ClassVar[str] = "ambulatory"
     rows: ClassVar[Rows] = "window"
-    suffixes: ClassVar[tuple[str, ...]] = (*AUDIO_SUFFIXES, ".mat")
+    suffixes: ClassVar[tuple[str, ...]] = (*AUDIO_SUFFIXES, ".mat", ".parquet")
     uses: ClassVar[tuple[str, ...]] = ("channel", *(name for name in SENSOR_COLUMNS if name != "ratings"))
     threads: ClassVar[bool] = True
 

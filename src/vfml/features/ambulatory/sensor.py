@@ -47,13 +47,13 @@ class Sensor:
     """1 if only the offset is given."""
     spl_offset_db: float | None = None
     calibration: str | None = None
-    """Loudness glides: the accelerometer in channel 0 and, unless there is a ``calibration_mic``, the microphone in 1."""
+    """Loudness glides: the accelerometer in channel 0, and the microphone in 1 or in ``calibration_mic``."""
     calibration_mic: str | None = None
     mic_offset_db: float | None = None
     """dB SPL at the microphone less its level in dBFS."""
     mic_distance_cm: float = 15.0
     airflow: str | None = None
-    """A laboratory recording with a steady /a/: the accelerometer in channel 0, oral airflow in channel 1."""
+    """A laboratory recording with steady /ae/ vowels: the accelerometer in channel 0, oral airflow in channel 1."""
     acc_full_scale_cm_per_s2: float | None = None
     flow_full_scale_ml_per_s: float | None = None
     q1: float | None = None
@@ -186,5 +186,5 @@ def _fit_neck(neck: _File, oral: _File, acc_full_scale: float, flow_full_scale: 
     except PoorCalibration as reason:
         raise InputError(
             f"{neck.path}: the airflow calibration is refused: {reason}. Check the order of the channels and the two "
-            "full scales, record a steady /a/ again, or leave the airflow column empty."
+            "full scales, record /ae/ again, or leave the airflow column empty."
         ) from None

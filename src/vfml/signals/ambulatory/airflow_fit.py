@@ -26,6 +26,11 @@ F1_BANDWIDTH_HZ = 70.0
 # Sound takes about half a millisecond from the glottis to the mask; amplifiers add their own delays.
 DELAYS_S = np.arange(-1.0, 2.001, 0.05) / 1000
 VOWEL_S = (0.3, 1.5)
+MOST_VOWELS = 9
+OPEN_VOWEL_SHARE = 0.75
+HARMONIC_FLOOR = 0.003
+# A vowel has a handful of harmonics in the band. This pull toward Q = 1 settles what they leave open.
+PULL = 0.04
 MOST_ERROR = 0.3
 
 
@@ -37,7 +42,8 @@ class NeckFit:
     error: float
     """RMS difference between the two flows, over the RMS of the reference."""
     vowel_s: tuple[float, float]
-    """The stretch that was fitted."""
+    """The steadiest of the vowels that were fitted, to which ``f1_hz`` belongs."""
+    n_vowels: int
 
 
 @dataclass(frozen=True)
@@ -80,28 +86,25 @@ def first_formant_hz(oral: Signal, first_frame: int, stop_frame: int) -> float:
 def fit_neck(
     acceleration: Signal, oral: Signal, *, acc_full_scale_cm_per_s2: float, flow_full_scale_ml_per_s: float
 ) -> NeckFit:
-    """Fit one person's Q values on the steadiest vowel in two synchronous signals. Raises `PoorCalibration`.
+    """Fit one person's Q values on the steady, open vowels in two synchronous signals. Raises `PoorCalibration`.
 
     The inverse filter is linear in Q1 to Q3, so those are solved for exactly at each point of a grid over Q4, Q5 and
     the delay between the channels. The best points are then refined together. The sensor's polarity is found too.
     """
     from scipy.optimize import least_squares
 
-    first, stop = _steadiest(measure_frames(acceleration))
-    start, end = (int(edge) * acceleration.rate_hz // round(1 / FRAME_S) for edge in (first, stop))
-    hz = np.fft.rfftfreq(end - start, 1 / acceleration.rate_hz)
-    inside = band(hz) > 1e-3
-    spectra = []
-    for signal, scale in ((acceleration, acc_full_scale_cm_per_s2), (oral, flow_full_scale_ml_per_s)):
-        samples = signal.read(start, end)
-        tapered = (samples - samples.mean(dtype=float)) * np.hanning(len(samples)) * scale / full_scale(samples)
-        spectra.append((np.fft.rfft(tapered) * band(hz))[inside])
-    hz, f1_hz = hz[inside], first_formant_hz(oral, first, stop)
+    vowels = [
+        (first, stop, first_formant_hz(oral, first, stop)) for first, stop in _steady(measure_frames(acceleration))
+    ]
+    # In a close vowel the formant lies on the strongest harmonics, and a small error in it spoils the reference.
+    vowels = [vowel for vowel in vowels if vowel[2] >= OPEN_VOWEL_SHARE * max(f1_hz for *_, f1_hz in vowels)]
+    scales = acc_full_scale_cm_per_s2, flow_full_scale_ml_per_s
+    hz, measured, reference = np.hstack([_spectra((acceleration, oral), scales, *vowel) for vowel in vowels])
     # Fitting the flow's slope would weigh MFDR alone, and fitting the flow AC flow alone; this lies between.
+    hz = hz.real
     weight = np.sqrt(hz)
-    measured, reference = spectra[0] * weight, spectra[1] * cancel_formant(hz, f1_hz) * weight
-    if not (size := np.linalg.norm(reference)):
-        raise PoorCalibration("the airflow channel is silent during the vowel")
+    measured, reference = measured * weight, reference * weight
+    size = np.linalg.norm(reference)
     airway, (low, high) = Airway(hz), np.array(Q_LIMITS).T
 
     shifted = reference * np.exp(2j * np.pi * hz * DELAYS_S[:, None])
@@ -121,17 +124,39 @@ def fit_neck(
         flow = sign * airway.inverse(tuple(x[:5])) * measured
         return np.asarray((flow - reference * np.exp(2j * np.pi * hz * x[5] / 1000)).view(float) / size)
 
+    def cost(x: NDArray[np.float64], sign: int) -> NDArray[np.float64]:
+        return np.append(misfit(x, sign), PULL * np.log(x[:5]) * [1, 1, 1, 2.5, 2.5])
+
     fits = []
     for _, upright, x in sorted(starts)[:5]:
         sign = 1 if upright else -1
-        found = least_squares(misfit, x, bounds=([*low, -1.5], [*high, 2.5]), args=(sign,))
+        found = least_squares(cost, x, bounds=([*low, -1.5], [*high, 2.5]), args=(sign,))
         fits.append((found.cost, sign, found.x.tolist()))
     _, sign, x = min(fits)
     error = np.linalg.norm(misfit(np.array(x), sign).view(complex) * size / weight) / np.linalg.norm(reference / weight)
     if error > MOST_ERROR:
         raise PoorCalibration(f"the two flows differ by {error:.0%} after the fit, and the limit is {MOST_ERROR:.0%}")
     neck = Neck(tuple(x[:5]), sign * acc_full_scale_cm_per_s2)
-    return NeckFit(neck, f1_hz, x[5] / 1000, float(error), (first * FRAME_S, stop * FRAME_S))
+    first, stop, f1_hz = vowels[0]
+    return NeckFit(neck, f1_hz, x[5] / 1000, float(error), (first * FRAME_S, stop * FRAME_S), len(vowels))
+
+
+def _spectra(
+    signals: tuple[Signal, Signal], scales: tuple[float, float], first: int, stop: int, f1_hz: float
+) -> Spectrum:
+    """Rows: frequency, acceleration and reference flow, at one vowel's harmonics. Soft and loud vowels weigh alike."""
+    start, end = frame_starts(first, stop + 1, signals[0].rate_hz)[[0, -1]]
+    hz, spectra = np.fft.rfftfreq(end - start, 1 / signals[0].rate_hz), []
+    for signal, scale in zip(signals, scales, strict=True):
+        samples = signal.read(start, end)
+        tapered = (samples - samples.mean(dtype=float)) * np.hanning(len(samples)) * scale / full_scale(samples)
+        spectra.append(np.fft.rfft(tapered) * band(hz))
+    reference = spectra[1] * cancel_formant(hz, f1_hz)
+    if not (size := np.linalg.norm(reference)):
+        raise PoorCalibration("the airflow channel is silent during a vowel")
+    # Between the harmonics there is only noise, and a fit to noise shrinks the filter's gain.
+    kept = np.abs(reference) > HARMONIC_FLOOR * np.abs(reference).max()
+    return np.array([hz, spectra[0] / size, reference / size])[:, kept]
 
 
 def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_scale_ml_per_s: float) -> Comparison:
@@ -154,17 +179,17 @@ def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_sc
     return Comparison((reference, measure_airflow(acceleration, frames, neck)), flows, neck.flow_rate_hz)
 
 
-def _steadiest(frames: Frames) -> tuple[int, int]:
-    """The stretch of periodic frames whose pitch and level vary least; a longer one is preferred."""
+def _steady(frames: Frames) -> list[tuple[int, int]]:
+    """From each long run of periodic frames, the stretch whose pitch and level vary least; the steadiest first."""
     f0_hz = np.asarray(frames.columns()["f0_hz"], float)
     least, most = (round(seconds / FRAME_S) for seconds in VOWEL_S)
-    choices = []
+    vowels = []
     for start, stop in zip(*runs(np.isfinite(f0_hz)), strict=True):
-        if (length := min(stop - start - 2, most)) >= least:
-            for first in range(start + 1, stop - length):
-                part = slice(first, first + length)
-                unsteady = np.log(f0_hz[part]).std() + frames.level_db[part].std() / 20 + 0.01
-                choices.append((unsteady / length, first, first + int(length)))
-    if not choices:
+        if (length := int(min(stop - start - 2, most))) >= least:
+            parts = [slice(first, first + length) for first in range(start + 1, stop - length)]
+            unsteady = [np.log(f0_hz[part]).std() + frames.level_db[part].std() / 20 + 0.01 for part in parts]
+            vowels.append((min(unsteady) / length, parts[int(np.argmin(unsteady))]))
+    if not vowels:
         raise PoorCalibration(f"it holds no vowel of {VOWEL_S[0] + 2 * FRAME_S:g} s or more")
-    return min(choices)[1:]
+    vowels.sort(key=lambda vowel: vowel[0])
+    return [(part.start, part.stop) for cost, part in vowels[:MOST_VOWELS] if cost <= 3 * vowels[0][0]]

@@ -24,6 +24,8 @@ SUBHARMONIC_FLOOR = 0.25
 # A strong second harmonic can lift the peak at half the period above the true one, which overlap lowers more.
 # The longer lag wins when the signal repeats this much better there.
 OCTAVE_MARGIN = 0.08
+# Overlap pulls a broad peak toward shorter lags, by up to a twentieth.
+REACH_DIVISOR = 20
 
 
 @kernel
@@ -98,7 +100,7 @@ def _highest_peak(r: Floats, low: int, high: int) -> tuple[int, float]:
 @kernel
 def _exact_lag(x: Floats, n: int, r: Floats, lag: int, corrected: NDArray[np.float64]) -> tuple[float, float]:
     """The peak's lag and height on the overlap-corrected function, which is exact for a periodic signal."""
-    reach = corrected.size // 2
+    reach = lag // REACH_DIVISOR + 2
     first = lag - reach if lag > reach else 0
     start, end = x[:first], x[n - first :]
     head = tail = r[0]
@@ -106,7 +108,7 @@ def _exact_lag(x: Floats, n: int, r: Floats, lag: int, corrected: NDArray[np.flo
         head -= end[k] * end[k]
         tail -= start[k] * start[k]
     best = 1
-    for at in range(corrected.size):
+    for at in range(2 * reach + 1):
         k = first + at
         corrected[at] = r[k] / np.sqrt(float(head) * tail) if head > 0 and tail > 0 else 0.0
         if 1 < at < 2 * reach and corrected[at] > corrected[best]:
@@ -144,12 +146,12 @@ def find_periodic(
     n = window.size
     low, high = lags
     # Lag counts are rounded up to whole vectors, which spares the loops a scalar remainder.
-    r = np.zeros((high + 4 + 15) // 16 * 16, np.float32)
+    r = np.zeros((high + high // REACH_DIVISOR + 3 + 15) // 16 * 16, np.float32)
     coarse_r = np.zeros((high // COARSE_STEP + 3 + 15) // 16 * 16, np.float32)
     x = np.zeros(n + r.size + 16, np.float32)
     coarse = np.zeros(x.size, np.float32)
     resampled = np.zeros(n, np.float32)
-    corrected = np.zeros(7, np.float64)
+    corrected = np.zeros(r.size, np.float64)
     count = 0
     for frame in range(first, starts.size):
         if count == windowed.shape[0]:

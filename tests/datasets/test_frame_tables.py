@@ -1,0 +1,89 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+
+from vfml.datasets.frame_tables import read_frames, write_frames
+from vfml.datasets.neckvibe import read_neckvibe
+from vfml.datasets.sim_nodules import SimulatedDay
+from vfml.engine import Engine
+from vfml.errors import InputError
+from vfml.features.ambulatory.extractor import Ambulatory
+from vfml.features.extraction import extract
+
+
+def day(seed=0):
+    return SimulatedDay(seed, 1, 0, 0, 10, 0, 1, False, 1).frames()
+
+
+def test_parquet_and_text_give_back_the_frames(tmp_path):
+    frames = day()
+    write_frames(frames, tmp_path / "a.parquet")
+    pd.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "a.csv", sep=";", decimal=",", index=False)
+    for name in ("a.parquet", "a.csv"):
+        np.testing.assert_equal(read_frames(tmp_path / name).columns(), frames.columns())
+
+
+def test_missing_rows_are_silence_in_a_list_of_voiced_frames_and_otherwise_a_pause(tmp_path):
+    table = pd.DataFrame({"time_s": [1.025, 1.075, 2.025], "f0_hz": [200, 200, 210], "spl_db": 80})
+    table.to_csv(tmp_path / "voiced.csv", index=False)
+    table.assign(f0_hz=[200, 0, 210]).to_csv(tmp_path / "all.csv", index=False)
+    voiced, every = read_frames(tmp_path / "voiced.csv"), read_frames(tmp_path / "all.csv")
+    assert (voiced.rows.tolist(), voiced.monitored.sum()) == ([20, 21, 40], 41)
+    assert (every.rows.tolist(), every.monitored.sum()) == ([0, 20], 3)
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("time_s,f0_hz,spl_db\n0,200,80\n0.01,200,80\n", "frame 2: time_s goes from 0 to 0.01"),
+        ("time_s,f0_hz,spl_db\n0,200,80\n0.1,200,80\n0.2,200,80\n", "0.05 s apart"),
+        ("time_s,f0_hz,spl_db\n0,200,80\n0.05,200,80\n1e12,200,80\n", "14 days"),
+        ("pitch,spl_db\n200,80\n", "needs the column f0_hz"),
+        ("f0_hz,spl_db\n200,80\nhigh,80\n", "row 3: 'high'"),
+    ],
+)
+def test_faulty_tables_are_named(tmp_path, text, fault):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(InputError, match=fault):
+        read_frames(tmp_path / "a.csv")
+
+
+@pytest.fixture
+def release(tmp_path):
+    (tmp_path / "Features").mkdir()
+    (tmp_path / "Labels").mkdir()
+    groups = ["PVH", "NPVH", "Control", "PVH"]
+    for number, date in np.ndindex(5, 2):
+        columns = {name: np.nan_to_num(values)[:, None] for name, values in day(2 * number + date).columns().items()}
+        names = {"voiced": "voiced", "fo": "f0_hz", "level": "spl_db", "cppall": "cpp_db", "H1H2all": "h1_h2_db"}
+        stored = {theirs: columns[ours] for theirs, ours in names.items()} | {"recordingOn": np.arange(12_000) < 9000}
+        stored["IBIF_mfdr"] = 4 * columns["spl_db"] if number else np.empty(0)
+        savemat(tmp_path / "Features" / f"NV00{number}_2013010{date + 1}.mat", stored, do_compression=True)
+    pd.DataFrame({"subjectID": [f"NV00{n}" for n in range(4)], "groupLabel": groups}).to_csv(
+        tmp_path / "Labels" / "Train.csv", index=False
+    )
+    return tmp_path
+
+
+def test_neckvibe_sets_one_group_against_the_rest(release):
+    cohort = read_neckvibe(release, positive="NPVH")
+    assert cohort.classes == ("not NPVH", "NPVH")
+    assert cohort.recordings.groupby("subject").size().tolist() == [2] * 4
+    examples = extract(cohort, Ambulatory(), engine=Engine(1))
+    frames = day(0)
+    second = frames.voiced[6000:9000]
+    assert examples.features["phonation_percent"].iloc[1] == pytest.approx(100 * second.mean())
+    assert examples.features["spl_db_mean"].iloc[1] == pytest.approx(frames.level_db[6000:9000][second].mean())
+    assert examples.features.filter(like="mfdr").empty
+
+
+def test_neckvibe_faults_are_named(release):
+    with (release / "Labels" / "Train.csv").open("a") as labels:
+        labels.write("NV777,PVH\n")
+    with pytest.raises(InputError, match="row 6: Features has no file for 'NV777'"):
+        read_neckvibe(release)
+    file = release / "Features" / "NV000_20130101.mat"
+    file.write_bytes(file.read_bytes()[:9000])
+    with pytest.raises(InputError, match="NV000_20130101"):
+        read_frames(file)

@@ -1,0 +1,98 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from statsmodels.stats.meta_analysis import effectsize_smd
+from statsmodels.stats.multitest import multipletests
+
+from vfml.datasets.sim_nodules import SimulatedNodules
+from vfml.engine import Engine
+from vfml.evaluation.result import evaluate
+from vfml.features.ambulatory.extractor import Ambulatory
+from vfml.features.extraction import extract
+from vfml.reporting.page import Table
+from vfml.studies.group_tests import anova, paired, post_hoc
+from vfml.studies.nodules import coefficient_table
+from vfml.studies.voice_use import baselines, group_section, group_table, subject_table
+
+
+@settings(max_examples=6)
+@given(st.lists(st.integers(6, 30), min_size=2, max_size=4), st.integers(0, 99))
+def test_group_tests_agree_with_scipy_and_statsmodels(sizes, seed):
+    group = pd.Series(np.repeat(list("abcd")[: len(sizes)], sizes))
+    values = pd.DataFrame(np.random.default_rng(seed).normal(size=(len(group), 2))) + np.outer(group == "b", [1, 0])
+    values.iloc[0, 1] = np.nan
+    tests, pairwise = anova(values, group), post_hoc(values, group)
+    for column in values:
+        samples = [own.dropna() for _, own in values[column].groupby(group)]
+        assert tests.loc[column, ["f", "p"]].tolist() == pytest.approx(list(stats.f_oneway(*samples)))
+        fitted = values[column].groupby(group).transform("mean")
+        assert tests.loc[column, "eta_squared"] == pytest.approx(values[column].corr(fitted) ** 2)
+        first = pairwise[pairwise["comparison"] == "b - a"].loc[column]
+        assert first["p"] == pytest.approx(stats.tukey_hsd(*samples).pvalue[0, 1], abs=1e-8)
+        moments = [value for own in (samples[1], samples[0]) for value in (own.mean(), own.std(), len(own))]
+        assert first["hedges_g"] == pytest.approx(effectsize_smd(*moments)[0], rel=2e-3)
+    np.testing.assert_allclose(tests["p_holm"], multipletests(tests["p"], method="holm")[1])
+
+
+def test_paired_tests_join_on_the_index_and_agree_with_scipy():
+    first, second = (pd.DataFrame(np.random.default_rng(seed).normal(size=(12, 3))) for seed in (0, 1))
+    found, expected = paired(first, second.iloc[:0:-1]), stats.ttest_rel(second[1:], first[1:])
+    np.testing.assert_allclose(
+        found[["t", "p", "low", "high"]].T, [expected.statistic, expected.pvalue, *expected.confidence_interval()]
+    )
+    np.testing.assert_allclose(found["cohens_dz"], expected.statistic / 11**0.5)
+    assert paired(first, first + 1)["p"].isna().all()
+
+
+@pytest.fixture(scope="module")
+def examples():
+    return extract(
+        SimulatedNodules(pairs=12, minutes=90, effect=1.5, waveform=False).cohort(), Ambulatory(), engine=Engine(1)
+    )
+
+
+def tables(section):
+    return {block.name: block.frame for block in section.blocks if isinstance(block, Table)}
+
+
+def with_columns(examples, **columns):
+    return replace(examples.cohort, recordings=examples.cohort.recordings.assign(**columns))
+
+
+def test_four_groups_compare_each_patient_group_with_its_own_controls(examples):
+    cohort = with_columns(examples, group=lambda rows: np.where(rows["pair"] > "P06", "B ", "A ") + rows["label"])
+    subjects = subject_table(cohort, examples.measured).filter(like="f0")
+    found = tables(group_section(subjects))
+    assert found["table4_post_hoc"]["comparison"].nunique() == 6
+    assert set(found["table4_pairs"]["comparison"]) == {"A patient - A control", "B patient - B control"}
+    sds = subjects["f0 (Hz), SD"].droplevel(["subject", "stage"]).sort_index()
+    row = found["table4_pairs"].set_index(["comparison", "statistic"]).loc["A patient - A control", "f0 (Hz), SD"]
+    assert row["p"] == pytest.approx(stats.ttest_rel(sds["A patient"], sds["A control"]).pvalue)
+
+
+@pytest.mark.parametrize("column", ["stage", "session", "label"])
+def test_before_and_after_pairs_each_subject_with_herself(examples, column):
+    cohort = with_columns(examples, **{column: lambda rows: rows["session"].map({"day1": "pre", "day2": "post"})})
+    subjects = subject_table(cohort, examples.measured)
+    found = tables(group_section(subjects))
+    change = found["table4_change"].query("statistic == 'CPP (dB), mean'")
+    cpp = subjects["CPP (dB), mean"].droplevel(["group", "pair"]).unstack("stage")
+    before, after = ("before", "after") if column == "session" else ("pre", "post")
+    assert change["pairs"].sum() == 24
+    assert change["difference"].mean() == pytest.approx((cpp[after] - cpp[before]).mean())
+    assert column == "label" or "patient (n = 12)" in found["table4"]
+
+
+def test_a_study_recovers_the_planted_signs_and_refits_its_baselines(examples):
+    result = evaluate(examples, "lasso", score="vote", permutations=0, engine=Engine(1))
+    betas = tables(coefficient_table(result))["table5"].set_index("feature")["beta_mean"]
+    assert betas["spl_db_skew"] < 0 < betas["norm_spl_db_skew"]
+    assert "table4_pairs" in tables(group_table(result))
+    aucs = {name: found["auc"]["value"] for name, found in baselines(result).metrics["baselines"].items()}
+    # Skewness of SPL is planted; CPP and H1-H2 are not.
+    assert min(aucs["phonotrauma_index"], aucs["subject_lasso"]) > 0.75 > aucs["nonphonotraumatic_index"]
