@@ -50,7 +50,9 @@ def write_frames(frames: Frames, path: Path) -> None:
         return _table({**frames.columns(first, first + ROW_GROUP), "recording_on": state != PAUSED, "state": named})
 
     table = part(0)
-    with pq.ParquetWriter(path, table.schema, use_dictionary=["state"], write_statistics=False) as writer:
+    # Split into bytes, the times shrink to almost nothing; as they are, they would be half of the file.
+    packing = {"compression": "zstd", "column_encoding": {"time_s": "BYTE_STREAM_SPLIT"}, "use_dictionary": ["state"]}
+    with pq.ParquetWriter(path, table.schema, write_statistics=False, **packing) as writer:
         writer.write_table(table)
         for first in range(ROW_GROUP, len(frames), ROW_GROUP):
             writer.write_table(part(first))
@@ -72,7 +74,7 @@ def table_columns(path: Path) -> set[str]:
 def read_frames(path: Path) -> Frames:
     """Read a table with ``f0_hz``, ``spl_db`` or ``level_dbfs``, and any other columns that ``extract`` writes.
 
-    Without ``voiced``, a frame is voiced where f0 is above 0. Without ``time_s``, rows follow each other. Times that have
+    Without ``voiced``, a frame is voiced where f0 is above 0. Without ``time_s``, rows follow each other. Times with
     no row are paused if the table lists any unvoiced frames, and silent if it lists voiced frames only.
     """
     columns = _read(path, header_only=False)
@@ -108,8 +110,8 @@ def _positions(path: Path, time_s: NDArray[np.generic], only_voiced: bool) -> ND
     if wrong.any() or (len(at) > 1 and steps[1:].min() > 1):
         row = int(wrong.argmax()) or 1
         raise InputError(
-            f"{path}, frame {row + 1}: time_s goes from {times[row - 1]:g} to {times[min(row, len(at) - 1)]:g}. Frames must "
-            f"be in order, {FRAME_S:g} s apart but for gaps, and within 14 days. Correct the times, or give the waveform."
+            f"{path}, frame {row + 1}: time_s goes from {times[row - 1]:g} to {times[min(row, len(at) - 1)]:g}. "
+            f"Frames must be in order, {FRAME_S:g} s apart but for gaps, and within 14 days. Correct the times."
         )
     # Silence before the first voiced frame was monitored too.
     lead = int(times[0] * FRAMES_PER_S + 1e-6) if only_voiced and 0 < times[0] < 86_400 else 0

@@ -118,7 +118,7 @@ class SimulatedNodules(Simulation):
                     "label": "patient" if member == patient else "control",
                     "pair": f"P{pair:02d}",
                     "session": f"day{day + 1}",
-                    "age": round(ages[member]),
+                    "age": round(float(ages[member])),
                     "sex": "f",
                     "source": source,
                 }

@@ -30,7 +30,7 @@ class FileSignal:
         return self.info.frames
 
     def read(self, start: int, stop: int) -> Samples:
-        # 16-bit files stay integers, which is several times faster. Each call has its own handle, so threads never wait.
+        # 16-bit files stay integers, which is several times faster. With a handle for each call, threads never wait.
         dtype = "int16" if self.info.encoding == "PCM_16" else "float32"
         try:
             block = soundfile.read(self.path, start=start, stop=stop, dtype=dtype, always_2d=True)[0]

@@ -1,4 +1,4 @@
-"""Comparisons of groups on many statistics at once. Tables have a row for each subject and a column for each statistic."""
+"""Comparisons of groups on many statistics at once: tables have subjects as rows and statistics as columns."""
 
 from itertools import combinations
 
@@ -16,7 +16,7 @@ def holm(p: pd.Series) -> pd.Series:
 
 
 def anova(values: pd.DataFrame, group: pd.Series) -> pd.DataFrame:
-    """One-way analysis of variance of each statistic: ``f``, its degrees of freedom, ``eta_squared``, ``p``, ``p_holm``."""
+    """One-way ANOVA of each statistic: ``f``, its degrees of freedom, ``eta_squared``, ``p`` and ``p_holm``."""
     n, means, within, df_within = _spread(values, group)
     between, df_between = (n * (means - (n * means).sum() / n.sum()) ** 2).sum(), n.count() - 1
     f = between / df_between.where(df_between > 0) / within
@@ -67,7 +67,7 @@ def paired(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
 
 
 def _spread(values: pd.DataFrame, group: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series, pd.Series]:
-    """Sizes and means by group, and the variance within groups with its degrees of freedom. Lone values are left out."""
+    """Sizes and means by group, and the variance within groups with its degrees of freedom."""
     by_group = values.groupby(group, observed=True)
     n = by_group.count().where(lambda count: count >= LEAST_PER_GROUP)
     means, df = by_group.mean().where(n.notna()), n.sum() - n.count()

@@ -33,8 +33,8 @@ _AFTER = r"(post|after|follow).*"
 def subject_table(cohort: Cohort, measured: Mapping[str, Measured], group: str | None = None) -> pd.DataFrame:
     """Table 4's statistics over all of a subject's days, indexed by ``subject``, ``stage``, ``group`` and ``pair``.
 
-    Groups come from the column ``group`` if there is one, else from the label. Stages come from the column ``stage``, from
-    sessions named like pre and post, or from labels that change within subjects. They are sorted from before to after.
+    Groups come from the column ``group`` if there is one, else from the label. Stages come from ``stage``, from
+    sessions named like pre and post, or from labels that change within subjects. They run from before to after.
     """
     rows = cohort.recordings.loc[list(measured)].replace("", None)
     group = group or ("group" if cohort.has("group") and rows["group"].notna().any() else "label")
@@ -62,7 +62,7 @@ def _phase(stage: str) -> int:
 
 
 def group_section(subjects: pd.DataFrame) -> Section | None:
-    """Means and tests for a `subject_table`. Groups are compared at each subject's first stage, so nobody counts twice."""
+    """Means and tests for a `subject_table`. Groups are compared at each subject's first stage only."""
     first = subjects[~subjects.index.get_level_values("subject").duplicated()]
     group = first.index.to_frame()["group"]
     sizes = group[group != ""].value_counts().loc[lambda size: size >= LEAST_PER_GROUP].sort_index()
@@ -193,9 +193,9 @@ def baselines(result: "Result") -> Section | None:
         metrics[key] = {"auc": auc._asdict(), "difference": gain._asdict()}
     text = (
         "The study gives every window its subject's label, although a patient need not sound like one all day. These "
-        "models describe each subject once. The Daily Phonotrauma Index is a logistic regression on the skewness of SPL and "
-        "the SD of H1-H2; the non-phonotraumatic index is a quadratic discriminant on mean CPP and the mode of H1-H2. "
-        "The LASSO on subjects takes the mean, 10th and 90th percentile of each window feature."
+        "models describe each subject once. The Daily Phonotrauma Index is a logistic regression on the skewness of "
+        "SPL and the SD of H1-H2; the non-phonotraumatic index is a quadratic discriminant on mean CPP and the mode of "
+        "H1-H2. The LASSO on subjects takes the mean, 10th and 90th percentile of each window feature."
     )
     table = pd.DataFrame(rows, columns=["Model", "AUC (95% interval)", "Difference from this study"])
     return Section(

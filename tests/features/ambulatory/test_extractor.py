@@ -82,7 +82,7 @@ def test_bad_settings_are_named(settings):
 
 def test_a_recording_without_voice_is_excluded_with_the_likely_reason(tmp_path):
     hissing = Recording.of(write(tmp_path / "a.wav", voice(seconds=4, snr_db=15)))
-    with pytest.raises(Unusable, match="widen features.lh_limits_db"):
+    with pytest.raises(Unusable, match=r"widen features\.lh_limits_db"):
         SHORT.measure(hissing)
     assert len(replace(SHORT, lh_limits_db=(5, 50)).measure(hissing).values) == 1
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -34,9 +34,6 @@ from vfml.signals.ambulatory.source import FRAME_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.signals.ambulatory.windows import TIMING, TWIN, window_table
 from vfml.storage import digest
-
-if TYPE_CHECKING:
-    from vfml.features.extraction import Extraction
 
 LEAST_RATE_HZ = 6000
 # Below this share of the Nyquist frequency, no recorder's anti-aliasing filter and no resampler leaves a mark.
@@ -143,7 +140,7 @@ class Ambulatory(Sensor, Extractor):
             least := self.rate_hz or LEAST_RATE_HZ
         ):
             raise InputError(
-                f"{recording.path}: the sample rate is {rate_hz} Hz, and these measures need {least} Hz or more. "
+                f"{recording.path}: the sample rate is {rate_hz} Hz, and these measures need {least} Hz. "
                 "Record at 11025 Hz or more, or remove the file; upsampling does not help."
             )
 
@@ -171,8 +168,8 @@ class Ambulatory(Sensor, Extractor):
         if cohort.classes and self.measures is None and (partial := [name for name in anywhere if name not in common]):
             lacking = [id_ for id_, names in available.items() if not set(partial) <= set(names)]
             say(
-                f"Left out of the model, because {len(lacking)} of {len(recordings)} recordings (such as '{lacking[0]}') lack "
-                f"them and that could give the label away: {', '.join(partial)}."
+                f"{len(lacking)} of {len(recordings)} recordings, such as '{lacking[0]}', lack {', '.join(partial)}. "
+                "These are left out of the model, since having them could give the label away."
             )
         use_spl = self.use_spl and "level_dbfs" not in measures and "spl_db" in (*common, *measures)
         return replace(self, rate_hz=rate_hz, band_hz=band_hz, measures=measures, use_spl=use_spl)
@@ -266,52 +263,45 @@ class Ambulatory(Sensor, Extractor):
         tables = {id_: table for day in days_of(cohort, measured) for id_, table in day.windows(measured).items()}
         if self.measures is None:
             return {id_: table.drop(columns=list(TIMING)) for id_, table in tables.items()}
-        own = [column for name in self.measures for column in _columns(name)]
-        # A level in dBFS is as much the sensor's gain as the voice. Its shape and its change within a day are the voice's.
+        raw = [column for name in self.measures for column in _columns(name)]
+        # A level in dBFS is as much the sensor's gain as the voice. Its shape and its change within a day are not.
         gain_bound = [f"level_dbfs_{name}" for name in ("mean", "p5", "p95")]
-        columns = [name for name in own if name not in gain_bound] + [TWIN + name for name in own]
+        columns = [name for name in raw if name not in gain_bound] + [TWIN + name for name in raw]
         if "spl_db" in self.measures:
             # No calibration line changes these, so a model trained with SPL can use them from an uncalibrated file.
             lineless = ["{}_skew", "{}_kurtosis", *(f"{TWIN}{{}}_{name}" for name in MODELLED)]
             same = {form.format("level_dbfs"): form.format("spl_db") for form in lineless}
-            tables = {
-                id_: table if "spl_db_mean" in table else table.rename(columns=same) for id_, table in tables.items()
-            }
+            tables = {id_: own if "spl_db_mean" in own else own.rename(columns=same) for id_, own in tables.items()}
         return {id_: table.reindex(columns=columns) for id_, table in tables.items()}
 
     def describe(self) -> str:
-        rate = f" at {self.rate_hz:,} Hz" if self.rate_hz else ""
         band = f", below {self.band_hz:,.0f} Hz because sample rates differed" if self.band_hz else ""
         return (
-            f"Neck-surface acceleration was described in 50 ms frames; waveforms were measured{rate}{band}, with voicing "
-            f"decided as by Mehta et al. (2015). Each {self.window_s / 60:g}-minute window with {self.least_voiced_frames} "
-            "or more voiced frames gave the vocal doses per hour and the mean, SD, skewness, kurtosis, 5th and 95th "
-            "percentile of each measure, each also as a z-score against that subject's first half of that day. "
-            f"Measures: {', '.join(self.measures or ['all'])}."
+            "Neck-surface acceleration was described in 50 ms frames. Waveforms were measured at "
+            f"{self.rate_hz or PAPER_RATE_HZ:,} Hz{band}, as by Mehta et al. (2015). Each {self.window_s / 60:g}-minute "
+            f"window with {self.least_voiced_frames} or more voiced frames gave the vocal doses per hour and the mean, "
+            "SD, skewness, kurtosis, 5th and 95th percentile of each measure, each also as a z-score against that "
+            f"subject's first half of that day. Measures: {', '.join(self.measures or ['all'])}."
         )
-
-    def export(self, extraction: "Extraction", out: Path) -> None:
-        from vfml.features.ambulatory.export import export
-
-        export(replace(self, measures=None, use_spl=True), extraction, out)
 
 
 @dataclass(frozen=True, kw_only=True)
 class AmbulatoryBySubject(Ambulatory):
-    """One description of each subject in place of a label on every window: a patient need not sound like one all day."""
+    """One description of each subject, not a label on every window: a patient need not sound like one all day."""
 
     name: ClassVar[str] = "ambulatory_subject"
     rows: ClassVar[Rows] = "recording"
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:
         windows = super().assemble(measured, cohort)
-        rows = {}
+        rows: dict[str, pd.DataFrame] = {}
         for ids in periods(cohort, list(windows)):
             rows |= dict.fromkeys(ids, over_windows(pd.concat([windows[id_] for id_ in ids])).to_frame().T)
         return rows
 
     def describe(self) -> str:
-        return f"{super().describe()} A subject was described by the mean, 10th and 90th percentile of each over her windows."
+        pooled = "A subject was described by the mean, 10th and 90th percentile of each over her windows."
+        return f"{super().describe()} {pooled}"
 
 
 def over_windows(windows: pd.DataFrame) -> pd.Series:
@@ -322,7 +312,7 @@ def over_windows(windows: pd.DataFrame) -> pd.Series:
 
 
 def periods(cohort: Cohort, ids: Sequence[str]) -> list[list[str]]:
-    """Recordings that may be pooled: a subject's, or a session's if any subject's label changes between sessions."""
+    """Recordings that may be pooled: a subject's, or a session's if labels change between sessions."""
     rows = cohort.recordings.reindex(index=ids, columns=["subject", "session", "label"])
     changing = rows.groupby("subject")["label"].nunique().gt(1).any()
     groups = defaultdict(list)

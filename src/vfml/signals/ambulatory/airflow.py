@@ -59,13 +59,13 @@ class Airflow:
         return replace(frames, measures=frames.measures | added)
 
 
-def band(hz: NDArray[np.float64]) -> NDArray[np.float64]:
+def band(hz: NDArray[np.floating]) -> NDArray[np.float64]:
     """The zero-phase gain that limits every flow: rising from 35 to 70 Hz, and falling through one half at 1,100 Hz."""
     rise, fall = np.clip((hz - 35) / (BAND_HZ[0] + 10 - 35), 0, 1), np.clip((BAND_HZ[1] + 200 - hz) / 400, 0, 1)
     return np.asarray((np.sin(np.pi / 2 * rise) * np.sin(np.pi / 2 * fall)) ** 2)
 
 
-def filter_grid(rate_hz: int) -> NDArray[np.float64]:
+def filter_grid(rate_hz: int) -> NDArray[np.floating]:
     """The frequencies at which `FlowFilter.of` wants a response: those within the band, on its design grid."""
     hz = np.fft.rfftfreq(_layout(rate_hz)[2], _layout(rate_hz)[0] / rate_hz)
     return hz[band(hz) > 1e-12]
@@ -117,7 +117,7 @@ class FlowFilter:
         """What the taps run over to give samples ``start:stop``. Beyond its ends a signal keeps its last value."""
         reach = self.taps.shape[1] // 2
         first, last = (start - reach) * self.step, (stop + reach) * self.step
-        samples = signal.read(max(first, 0), min(last, signal.n_samples))
+        samples: NDArray[np.generic] = signal.read(max(first, 0), min(last, signal.n_samples))
         if len(samples) < last - first:
             samples = np.pad(samples, (max(-first, 0), max(last - signal.n_samples, 0)), "edge")
         summed = np.empty(len(samples) // self.step, np.float32)
@@ -220,7 +220,7 @@ def _least(x: Floats, low: int, high: int, sign: float) -> tuple[float, float]:
 def _sum_cycles(
     flow: Floats, slope: Floats, period: float, rate_hz: float, turns: NDArray[np.float64], sums: NDArray[np.float64]
 ) -> float:
-    """Sum the measures over the whole cycles of a frame, each from one steepest fall to the next; return their number."""
+    """Sum the measures over the whole cycles of a frame, from one steepest fall to the next, and count them."""
     for column in range(sums.size):
         sums[column] = 0.0
     count = 0.0

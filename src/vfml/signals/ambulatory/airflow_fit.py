@@ -55,7 +55,7 @@ class Comparison:
     rate_hz: float
 
 
-def cancel_formant(hz: NDArray[np.float64], f1_hz: float | NDArray[np.float64]) -> Spectrum:
+def cancel_formant(hz: NDArray[np.floating], f1_hz: float) -> Spectrum:
     """The pair of zeros that takes one formant out of oral airflow, with a gain of 1 at 0 Hz."""
     zero, s = 2j * np.pi * f1_hz - np.pi * F1_BANDWIDTH_HZ, 2j * np.pi * hz
     return np.asarray((s - zero) * (s - np.conj(zero)) / np.abs(zero) ** 2)
@@ -151,7 +151,7 @@ def _spectra(
         samples = signal.read(start, end)
         tapered = (samples - samples.mean(dtype=float)) * np.hanning(len(samples)) * scale / full_scale(samples)
         spectra.append(np.fft.rfft(tapered) * band(hz))
-    reference = spectra[1] * cancel_formant(hz, f1_hz)
+    reference = np.multiply(spectra[1], cancel_formant(hz, f1_hz))
     if not (size := np.linalg.norm(reference)):
         raise PoorCalibration("the airflow channel is silent during a vowel")
     # Between the harmonics there is only noise, and a fit to noise shrinks the filter's gain.

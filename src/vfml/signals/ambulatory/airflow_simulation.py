@@ -1,7 +1,7 @@
 """Known glottal pulses, and what a neck accelerometer and an airflow mask would record of them."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,7 +54,7 @@ class Speaker:
     """A body to sound the pulses through. The default vowel is a woman's /ae/, as in the laboratory's "pae"."""
 
     q: tuple[float, ...] = (1.0, 1.0, 1.0, 1.0, 1.0)
-    walls: Walls = Walls()
+    walls: Walls = field(default_factory=Walls)
     formants_hz: tuple[tuple[float, float], ...] = ((860, 90), (2050, 120), (2850, 180))
     """Frequency and bandwidth of each."""
     delay_s: float = 0.0005

@@ -51,7 +51,7 @@ class Walls:
 class Airway:
     """The model at the frequencies ``hz``, all above zero. What no Q changes is computed once."""
 
-    hz: NDArray[np.float64]
+    hz: NDArray[np.floating]
     walls: Walls = Walls()
 
     def input_impedance(self, q4: float = 1.0) -> Spectrum:

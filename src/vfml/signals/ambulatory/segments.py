@@ -38,7 +38,7 @@ def segments(
 def segment_histograms(found: dict[str, NDArray[np.float64]]) -> dict[str, NDArray[np.float64]]:
     """Over `EDGES_S`: how many segments of each kind fall in a bin, and the seconds that they add up to.
 
-    ``voicing_then_rest`` counts voiced segments (rows) by the silence that follows (columns). All of them add across files.
+    ``voicing_then_rest`` counts voiced segments (rows) by the silence that follows (columns). All add across files.
     """
     n = len(EDGES_S) - 1
     bins = {kind: np.searchsorted(EDGES_S, durations + FRAME_S / 100) - 1 for kind, durations in found.items()}

@@ -45,10 +45,10 @@ class ArraySignal:
 
     def read(self, start: int, stop: int) -> Samples:
         part = self.samples[start:stop]
-        return np.require(part, np.int16 if part.dtype == np.int16 else np.float32, "CW")
+        return np.require(part, np.int16 if part.dtype == np.int16 else np.float32, ["C", "W"])
 
 
-def full_scale(samples: Samples) -> float:
+def full_scale(samples: NDArray[np.generic]) -> float:
     return 2.0**15 if samples.dtype == np.int16 else 1.0
 
 

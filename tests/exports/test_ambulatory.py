@@ -8,6 +8,7 @@ from neck_signals import RATE, glides, quiet, talk, voice, write
 from vfml.datasets.manifest import read_manifest
 from vfml.engine import Engine
 from vfml.errors import InputError
+from vfml.exports.measures import export
 from vfml.features.ambulatory.extractor import Ambulatory
 from vfml.features.extraction import Extraction, cohort_of_files, extract
 from vfml.signals.ambulatory import airflow_simulation as laboratory
@@ -17,7 +18,7 @@ def exported(source, out, jobs=1, **settings):
     cohort = read_manifest(source) if source.suffix == ".csv" else cohort_of_files(source, Ambulatory.suffixes)
     extraction = Extraction.start(Ambulatory(**settings), cohort, engine=Engine(jobs))
     out.mkdir()
-    extraction.extractor.export(extraction, out)
+    export(extraction, out)
     return json.loads((out / "summary.json").read_text())
 
 

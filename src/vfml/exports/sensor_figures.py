@@ -1,5 +1,7 @@
 """Figures of a sensor's calibrations and of glottal airflow (Mehta et al. 2015, Figures 6 and 7)."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -10,7 +12,7 @@ from vfml.signals.ambulatory.airflow_fit import Comparison
 from vfml.signals.ambulatory.calibration import SplFit
 from vfml.signals.ambulatory.voice_use import MFDR_EDGES_DB, SPL_EDGES_DB, VoiceUse
 
-_SOURCES = (
+_SOURCES: tuple[dict[str, Any], ...] = (
     {"color": "black", "label": "From oral airflow"},
     {"color": COLOURS[1], "label": "From the neck", "linestyle": "--"},
 )

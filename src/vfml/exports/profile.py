@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from vfml.exports import sensor_figures as drawings
 from vfml.features.ambulatory.days import Day
 from vfml.features.ambulatory.extractor import voice_use
 from vfml.features.ambulatory.sensor import Sensor
 from vfml.features.base import Measured
-from vfml.reporting import sensor as drawings
 from vfml.reporting.page import Plot, Section, Table, write_report
 from vfml.reporting.style import styled
 from vfml.reporting.voice_use import TOTAL_NAMES, day_figure, measure_table, segment_figure, table4_row, week_figure
@@ -66,20 +66,21 @@ class DayProfile:
             return None
         figure = day_figure(pd.concat(tables), self.use, spans, self.ratings, self.window_s, self.day.clocked)
         caption = (
-            f"Each step is a {self.window_s / 60:g}-minute window; a gap had too little voice to measure, and grey is a "
+            f"Each step is a {self.window_s / 60:g}-minute window. A gap had too little voice, and grey is a "
             "paused recording. At the right is each measure's histogram for the whole day."
         )
-        return Section("Through the day", [Plot(figure, caption, "day")])
+        return Section("Through the day", [Plot(figure, caption, None)])
 
     def _calibration(self) -> Section | None:
         fits = {sensor.calibration: fit for sensor in self.sensors if (fit := sensor.spl_fit())}
         plots = []
-        for number, (name, fit) in enumerate(fits.items(), 1):
+        for name, fit in fits.items():
             caption = (
                 f"{Path(str(name)).name}: SPL = {fit.line.slope:.2f} x level + {fit.line.offset_db:.1f} dB, from "
-                f"{len(fit.spl_db)} frames over {fit.range_db:.0f} dB. R² {fit.r_squared:.2f}, residual SD {fit.residual_sd_db:.1f} dB."
+                f"{len(fit.spl_db)} frames over {fit.range_db:.0f} dB. "
+                f"R² {fit.r_squared:.2f}, residual SD {fit.residual_sd_db:.1f} dB."
             )
-            plots.append(Plot(drawings.calibration_figure(fit), caption, f"calibration{number}"))
+            plots.append(Plot(drawings.calibration_figure(fit), caption, None))
         return Section("SPL calibration", plots) if plots else None
 
 
@@ -132,18 +133,18 @@ def _overview(use: VoiceUse, sensors: Sequence[Sensor]) -> list[Section]:
     totals, caption = pd.DataFrame({"Measure": row.index, "Value": row.to_numpy()}), ""
     if all(sensor.sex == "f" for sensor in sensors):
         totals["Healthy women, mean (SD)"] = [_HEALTHY_WOMEN.get(name, "") for name in row.index]
-        caption = "For comparison: a week of 51 vocally healthy women, most of them singers (Mehta et al. 2015). Not clinical norms."
+        caption = "A week of 51 healthy women, mostly singers (Mehta et al. 2015). Not clinical norms."
     tables = [Table(totals, caption, "doses"), Table(measure_table(use), "Over voiced 50 ms frames.", "measures")]
     rest = Plot(
         segment_figure(use),
         "A silence counts only if voicing comes before and after it, with no pause between.",
-        "segments",
+        None,
     )
     sections = [Section("Vocal dose and voice quality", tables), Section("Voicing and rest", [rest])]
     if "mfdr_by_spl" in use.tallies and use.tally("mfdr_spl_products")[0, 0] >= 30:
         figure, r, slope = drawings.mfdr_figure(use)
         caption = f"Maximum flow declination rate. SPL rises {slope:.2f} dB for each dB of it (r = {r:.2f})."
-        sections.append(Section("Glottal airflow", [Plot(figure, caption, "mfdr")]))
+        sections.append(Section("Glottal airflow", [Plot(figure, caption, None)]))
     return sections
 
 
@@ -153,9 +154,10 @@ def _laboratory(sensors: Sequence[Sensor]) -> Section | None:
         if (fit := sensor.neck_fit()) and sensor.flow_full_scale_ml_per_s:
             comparison = compare_flows(*sensor.laboratory(), fit, sensor.flow_full_scale_ml_per_s)
             caption = (
-                f"{Path(str(sensor.airflow)).name}, fitted from {fit.vowel_s[0]:.1f} to {fit.vowel_s[1]:.1f} s, where the two flows "
-                f"differ by {fit.error:.0%} RMS. Q1 to Q5: {', '.join(f'{q:.2f}' for q in fit.neck.q)}. "
+                f"{Path(str(sensor.airflow)).name}, fitted from {fit.vowel_s[0]:.1f} to {fit.vowel_s[1]:.1f} s"
+                f"{f' and on {fit.n_vowels - 1} more vowels' * (fit.n_vowels > 1)}. The two flows differ by "
+                f"{fit.error:.0%} RMS. Q1 to Q5: {', '.join(f'{q:.2f}' for q in fit.neck.q)}. "
                 "The airway's constants are assumed, and the method has been tested on simulations only."
             )
-            plots.append(Plot(drawings.comparison_figure(comparison), caption, f"airflow{number}"))
+            plots.append(Plot(drawings.comparison_figure(comparison), caption, "figure6" + f"-{number}" * (number > 1)))
     return Section("Airflow calibration", plots) if plots else None

@@ -29,8 +29,11 @@ FORMAT_VERSION = 1
 _WHO = ("subject", "label", "pair", "session", "age", "sex", "device")
 
 
-def export(extractor: Ambulatory, extraction: Extraction, out: Path) -> None:
+def export(extraction: Extraction, out: Path) -> None:
     """Frames, windows, summaries and profiles. One recording's files lie in ``out`` itself."""
+    assert isinstance(extraction.extractor, Ambulatory)
+    # No model is fitted here, so each recording gives all that it can.
+    extractor = replace(extraction.extractor, measures=None, use_spl=True)
     cohort, engine = extraction.cohort, extraction.engine
     alone = len(cohort.recordings) == 1
     if alone and extractor.start is not None:
@@ -129,7 +132,7 @@ def _write_tables(
 
 
 def _write_manifest(cohort: Cohort, paths: list[str], sexes: list[str | None], out: Path) -> None:
-    """The same cohort as frame tables, which are a thirtieth of the size and hold no sound."""
+    """The same cohort as frame tables, which are under a hundredth of the size and hold no sound."""
     if cohort.has("subject"):
         rows = cohort.recordings.drop(columns=["path", "source", "origin", "channel", *SENSOR_COLUMNS], errors="ignore")
         rows.insert(0, "path", paths)
@@ -139,7 +142,7 @@ def _write_manifest(cohort: Cohort, paths: list[str], sexes: list[str | None], o
 def _write_pages(
     extractor: Ambulatory, extraction: Extraction, days: Sequence[Day], measured: Mapping[str, Measured], out: Path
 ) -> None:
-    from vfml.reporting.profile import DayProfile, WeekProfile
+    from vfml.exports.profile import DayProfile, WeekProfile
 
     cohort = extraction.cohort
     rows = {row.id: row for row in cohort.rows()}
