@@ -11,8 +11,8 @@ import soundfile
 from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.frame_tables import write_frames
 from vfml.datasets.simulation import Simulation
+from vfml.engine import Engine
 from vfml.errors import InputError
-from vfml.progress import track
 from vfml.signals.ambulatory.behaviour import Habits, simulate_day
 from vfml.signals.ambulatory.frames import Frames, SplLine
 from vfml.signals.ambulatory.source import FRAMES_PER_S
@@ -56,6 +56,15 @@ class SimulatedDay:
     def signal(self) -> SyntheticNeck:
         return SyntheticNeck(self.frames(), self.spl, self.random(_NOISE))
 
+    def write(self, path: Path) -> None:
+        if not self.waveform:
+            write_frames(self.frames(), path)
+            return
+        signal = self.signal()
+        with soundfile.SoundFile(path, "w", signal.rate_hz, 1, "PCM_16") as file:
+            for start in range(0, signal.n_samples, 2**20):
+                file.write(signal.read(start, min(start + 2**20, signal.n_samples)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedNodules(Simulation):
@@ -90,14 +99,8 @@ class SimulatedNodules(Simulation):
 
     def render(self, folder: Path) -> pd.DataFrame:
         rows = self._rows()
-        for name, day in track(zip(rows["path"], rows.pop("source"), strict=True), "Writing recordings", len(rows)):
-            if not self.waveform:
-                write_frames(day.frames(), folder / name)
-                continue
-            signal = day.signal()
-            with soundfile.SoundFile(folder / name, "w", signal.rate_hz, 1, "PCM_16") as file:
-                for start in range(0, signal.n_samples, 2**20):
-                    file.write(signal.read(start, min(start + 2**20, signal.n_samples)))
+        jobs = list(zip([folder / name for name in rows["path"]], rows.pop("source"), strict=True))
+        list(Engine().map(lambda job: job[1].write(job[0]), jobs, label="Writing recordings", threads=True))
         return rows
 
     def _rows(self) -> pd.DataFrame:

@@ -66,7 +66,7 @@ class DayProfile:
             return None
         figure = day_figure(pd.concat(tables), self.use, spans, self.ratings, self.window_s, self.day.clocked)
         caption = (
-            f"Each step is a {self.window_s / 60:g}-minute window. A gap had too little voice, and grey is a "
+            f"Each step is a window of {_duration(self.window_s)}. A gap had too little voice, and grey is a "
             "paused recording. At the right is each measure's histogram for the whole day."
         )
         return Section("Through the day", [Plot(figure, caption, None)])

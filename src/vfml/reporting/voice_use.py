@@ -114,7 +114,7 @@ def day_figure(
     measures = [name for name in _IN_PROFILE if name in use.distributions and f"{name}_median" in windows]
     n = 1 + len(measures) + (not ratings.empty)
     figure, grid = fixed_figure(
-        9.2, 0.85 + 0.95 * n, n, 2, (0.85, 0.5, 0.1, 0.35), width_ratios=(7, 1), wspace=0.02, hspace=0.2
+        9.2, 0.85 + 0.95 * n, n, 2, (1.0, 0.5, 0.1, 0.35), width_ratios=(7, 1), wspace=0.02, hspace=0.2
     )
     starts, (begin, end) = windows.index.to_numpy(float), (spans_s[0][0], spans_s[-1][1])
     stops = np.minimum(starts + window_s, [min(stop for _, stop in spans_s if stop > at) for at in starts])
@@ -155,7 +155,7 @@ def day_figure(
             axes.axvspan(paused, resumed, color="#e6e6e6", linewidth=0, zorder=0)
         axes.set(xlim=(begin, end), xticks=[])
         axes.yaxis.set_major_locator(MaxNLocator(3))
-        axes.yaxis.set_label_coords(-0.055, 0.5)
+        axes.yaxis.set_label_coords(-0.075, 0.5)
         side.set_axis_off()
     step = next((s for s in (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600) if (end - begin) / s <= 12), 86_400)
     grid[-1, 0].set_xticks(np.arange(np.ceil(begin / step) * step, end + 1, step))

@@ -152,7 +152,7 @@ class Ambulatory(Sensor, Extractor):
             read_ratings(Path(sensor.ratings), clocked="start" in recording.extra or self.start is not None)
 
     def settle(self, cohort: Cohort) -> Self:
-        """One rate, one band and one set of measures for all, since a difference in any of them can follow the label."""
+        """One rate, one band and one set of measures for all: a difference in any of them can follow the label."""
         recordings = cohort.rows()
         rates = {_rate_hz(recording) for recording in recordings if not _is_table(recording)}
         rate_hz = int(self.rate_hz or min([PAPER_RATE_HZ, *rates]))
@@ -278,8 +278,8 @@ class Ambulatory(Sensor, Extractor):
         band = f", below {self.band_hz:,.0f} Hz because sample rates differed" if self.band_hz else ""
         return (
             "Neck-surface acceleration was described in 50 ms frames. Waveforms were measured at "
-            f"{self.rate_hz or PAPER_RATE_HZ:,} Hz{band}, as by Mehta et al. (2015). Each {self.window_s / 60:g}-minute "
-            f"window with {self.least_voiced_frames} or more voiced frames gave the vocal doses per hour and the mean, "
+            f"{self.rate_hz or PAPER_RATE_HZ:,} Hz{band}, as by Mehta et al. (2015). Each window of "
+            f"{self.window_s:g} s with {self.least_voiced_frames} or more voiced frames gave the vocal doses per hour and the mean, "
             "SD, skewness, kurtosis, 5th and 95th percentile of each measure, each also as a z-score against that "
             f"subject's first half of that day. Measures: {', '.join(self.measures or ['all'])}."
         )
