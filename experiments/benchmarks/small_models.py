@@ -1,4 +1,4 @@
-"""The fits that the voice studies repeat thousands of times, beside scikit-learn's, on simulated rows and one thread."""
+"""Fits that the voice studies repeat thousands of times, beside scikit-learn, on simulated rows and one thread."""
 
 import numpy as np
 from harness import compare, seconds

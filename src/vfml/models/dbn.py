@@ -53,7 +53,7 @@ class DBN(LogitClassifier):
         "units": {"low": 16, "high": 128, "log": True},
         "layers": {"low": 1, "high": 3},
         "pretrain_rate": {"low": 0.001, "high": 0.03, "log": True},
-        "learning_rate": {"low": 0.001, "high": 0.03, "log": True, "grid": [0.003, 0.01]},
+        "learning_rate": {"low": 0.001, "high": 0.03, "log": True},
         "weight_decay": {"low": 0.03, "high": 3.0, "log": True},
     }
 

@@ -15,7 +15,7 @@ def sounding_frames(samples: Floats, *, rate_hz: int) -> Floats:
     windowed = frames(samples - samples.mean(), size, size // 2) * np.hamming(size).astype(np.float32)
     energy = np.einsum("ij,ij->i", windowed, windowed)
     # Not the loudest frame, which may be a click; but not so far under it that a click's silence passes for sound.
-    loud = max(np.sort(energy)[-min(10, len(energy))], 1e-3 * energy.max())
+    loud = max(np.sort(energy)[-min(10, len(energy))], 1e-2 * energy.max())
     return windowed[energy > loud * 10 ** (-SOUNDING_RANGE_DB / 10)] / np.sqrt(loud or 1)
 
 
