@@ -1,4 +1,4 @@
-from vfml.cli.main import main
+from vfml.cli.main import start
 
 if __name__ == "__main__":
-    main()
+    start()

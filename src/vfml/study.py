@@ -58,8 +58,13 @@ def write_run(
         if isinstance(outcome, Result):
             with threadpool_limits(1), run.stage() as scratch:
                 final, trials = fit_final(outcome)
-                final.save(scratch / "model")
-                tracking.describe_model(scratch / "model")
+                try:
+                    final.save(scratch / "model")
+                    tracking.describe_model(scratch / "model")
+                except TypeError as error:
+                    outcome.notes.append(
+                        f"No model was saved, because it holds something that needs pickling ({error})."
+                    )
                 write_table(_folds(outcome), scratch / "folds.csv")
             more = [sections.features(outcome), sections.search(outcome, trials), *(extra(outcome) for extra in extras)]
             tail += [section for section in more if section]

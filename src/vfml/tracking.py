@@ -1,14 +1,17 @@
 """The only code that knows MLflow. It reads finished run folders, so a run can be logged at any later time."""
 
 import csv
+import gc
 import json
 import logging
 import os
 import re
+import signal
+import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from vfml.storage import atomic
 from vfml.workspace import Workspace
 
 EXPERIMENT = "vfml"
+_ARTIFACTS = "mlflow_artifacts"
 _PRIVATE = re.compile(r"(^|\.)(path|out|input|run|workspace|address|subject_pattern|.*_(dir|file|folder))$")
 _SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
@@ -42,7 +46,7 @@ def log_run(folder: Path, workspace: Workspace, *, share_files: bool = False) ->
     identity = f"{record['key']}-{record['started']}"
     with workspace.lock("mlflow"):
         known = client.get_experiment_by_name(EXPERIMENT)
-        location = None if _server() else (workspace.folder / "mlflow_artifacts").resolve().as_uri()
+        location = None if _server() else (workspace.folder.resolve() / _ARTIFACTS).as_uri()
         experiment = known.experiment_id if known else client.create_experiment(EXPERIMENT, location)
         for earlier in client.search_runs([experiment], f"tags.`vfml.run` = '{identity}'"):
             if earlier.info.status == "FINISHED":
@@ -157,7 +161,19 @@ def _client(workspace: Workspace) -> Any:
         if not uri and not store.exists():
             with atomic(store) as scratch:
                 MlflowClient(f"sqlite:///{scratch}")
+        if not uri:
+            _follow_move(store)
         return MlflowClient(uri or f"sqlite:///{store}")
+
+
+def _follow_move(store: Path) -> None:
+    """MLflow keeps absolute paths, and has no call to change them. Left alone, they would lead to the old workspace."""
+    here = (store.parent / _ARTIFACTS).as_uri()
+    with closing(sqlite3.connect(store, timeout=60)) as database, database:
+        find = "SELECT artifact_location FROM experiments WHERE name = ? AND artifact_location != ?"
+        for (old,) in database.execute(find, (EXPERIMENT, here)).fetchall():
+            database.execute("UPDATE experiments SET artifact_location = ? WHERE name = ?", (here, EXPERIMENT))
+            database.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, here))
 
 
 def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -179,6 +195,8 @@ def _trials(folder: Path) -> Iterator[tuple[str, float, int]]:
 
 
 def _serve(workspace: Workspace, share_files: bool) -> None:
+    gc.disable()  # a short life, spent mostly on imports
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a half-built store is cleared away
     replies, sys.stdout = sys.stdout, sys.stderr
     with suppress(Exception):  # met again, and reported, when there is a run to log
         _client(workspace)

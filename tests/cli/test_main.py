@@ -34,7 +34,7 @@ pytestmark = pytest.mark.usefixtures("untracked")
         ("cv.folds=2.5", "cv.folds is 2.5"),
         ("dataset=table", "dataset.path is needed"),
         ("dataset=table dataset.path=absent.csv", "absent.csv is not a file"),
-        ("model=custom model._target_=no.such.Model", "cannot be imported"),
+        ("model._target_=no.such.Model", "cannot be imported"),
         ("predict input=a.wav", "run= is needed"),
         ("predict run=. input=a.wav", "not a finished run"),
         ("leaderboard", "holds no finished runs"),
@@ -57,7 +57,7 @@ def test_help_imports_nothing_heavy():
 
 @pytest.mark.parametrize(("group", "name"), [(group, name) for group, names in groups(None).items() for name in names])
 def test_every_yaml_composes(vfml, group, name):
-    needed = {"dataset": ["+dataset.path=x"], "model": ["model._target_=x"]}.get(group, [])
+    needed = {"dataset": ["+dataset.path=x"]}.get(group, [])
     settings = yaml.safe_load(vfml("--cfg", f"{group}={name}", *needed))
     assert all(settings[part]["_target_"] for part in ("dataset", "features", "model", "cv", "search", "engine"))
 
@@ -135,6 +135,12 @@ def test_one_message_lists_the_faults_of_the_manifest_and_of_its_files(vfml):
         )
 
 
+def test_any_installed_estimator_is_a_model(vfml, table):
+    vfml(*table, "model._target_=sklearn.linear_model.RidgeClassifier", "model.alpha=3", "out=run")
+    assert json.loads(Path("run/run.json").read_text())["model"] == "RidgeClassifier"
+    assert json.loads(Path("run/metrics.json").read_text())["auc"]["value"] > 0.8
+
+
 def test_check_describes_confounders_without_training(vfml, table):
     assert re.search(r"age +0\.\d\d", vfml("check", *table))
     assert not Path("vfml_workspace/runs").exists()
@@ -145,12 +151,13 @@ def test_a_sweep_survives_a_failure_skips_finished_members_and_ranks_them(vfml, 
     assert "model.alpha=-1: model.alpha is -1" in vfml(*words, status=2)
     assert vfml(*words, status=2).count("already finished") == 3
     vfml(*table, "seed=5", "out=elsewhere")
+    vfml(*table, "seed=5", "dataset.ignore=x7")
     Path("vfml_workspace").rename("moved")
     vfml("leaderboard", "workspace=moved", "out=board")
     board = pd.read_csv("board/leaderboard.csv")
     assert board.groupby("table")["model"].agg(sorted).tolist() == [
         ["confounders", "lasso", "lasso", "lasso"],
-        ["confounders", "lasso"],
+        ["confounders", "lasso", "lasso"],
     ]
     ranked = board[board["table"] == 1].set_index("rank")
     assert (ranked["difference"][1], ranked["auc"][3]) == (0, 0.5)
@@ -180,3 +187,13 @@ def test_a_new_model_and_corpus_each_take_one_file_and_one_yaml(vfml, monkeypatc
     assert "trust=centroid.Centroid" in vfml(*words, status=2)
     assert "not a clinical risk" in vfml(*words, "trust=centroid.Centroid")
     assert pd.read_csv("predicted/predictions.csv")["probability"].between(0, 1).all()
+
+
+def test_the_main_job_runs_from_waveforms_to_report_without_torch(tmp_path):
+    words = ["experiment=lasso_nodules", "dataset=sim_nodules_small", "permutations=9", "engine.jobs=1", "out=run"]
+    code = f"import sys; from vfml.cli.main import main; main({words}); assert 'torch' not in sys.modules"
+    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "Simulated data" in printed.stdout
+    assert "MLflow did not" not in printed.stderr
+    assert "Simulated data" in (tmp_path / "run/report.html").read_text()
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["simulated"]

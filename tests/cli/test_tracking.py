@@ -26,7 +26,9 @@ def test_runs_started_at_once_are_all_recorded_and_their_models_load(table, tmp_
     command = [sys.executable, "-m", "vfml", *table, "engine.jobs=1"]
     processes = [subprocess.Popen([*command, f"seed={seed}", f"out=run{seed}"], cwd=tmp_path) for seed in range(3)]
     assert [process.wait() for process in processes] == [0] * 3
-    client, runs = runs_in(f"sqlite:///{tmp_path}/vfml_workspace/mlflow.db")
+    moved = (tmp_path / "vfml_workspace").rename(tmp_path / "Büro a=1")
+    subprocess.run([sys.executable, "-m", "vfml", "log", f"workspace={moved}"], check=True)
+    client, runs = runs_in(f"sqlite:///{moved}/mlflow.db")
     assert sorted(run.data.params["seed"] for run in runs) == ["0", "1", "2"]
     (run,) = (run for run in runs if run.data.params["seed"] == "0")
     assert run.data.metrics["auc"] == json.loads((tmp_path / "run0/metrics.json").read_text())["auc"]["value"]

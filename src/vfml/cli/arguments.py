@@ -93,7 +93,7 @@ def parse(argv: list[str]) -> Arguments:
         elif word.startswith("-"):
             known = [*_OPTIONS, "--multirun", "--config-dir"]
             raise InputError(f"There is no option '{name}'. Settings are written key=value. {suggest(name, known)}")
-        elif equals:
+        elif equals or re.fullmatch(r"~[\w.]+", word):
             arguments.overrides.append(Override(name.lstrip("+"), text, name.startswith("+")))
         elif word in COMMANDS and arguments.command == "run":
             arguments.command = word

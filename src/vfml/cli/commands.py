@@ -47,6 +47,7 @@ def check(settings: Settings) -> None:
 
 def extract(settings: Settings) -> None:
     from vfml.cli.loading import extractor_for, for_media, load_cohort, workspace_of
+    from vfml.exports.measures import export
     from vfml.features.extraction import Extraction, cohort_of_files
 
     if settings["input"]:
@@ -63,7 +64,7 @@ def extract(settings: Settings) -> None:
     with closing(settings.build("engine")) as engine:
         extraction = Extraction.start(extractor, cohort, workspace_of(settings).cache, engine)
         with output.stage() as scratch:
-            extraction.extractor.export(extraction, scratch)
+            export(extraction, scratch)
             reasons = [f"{id_} cannot be measured: {reason}." for id_, reason in extraction.unusable.items()]
             if len(reasons) == len(cohort.recordings):
                 raise InputError(*reasons)
@@ -84,8 +85,8 @@ def predict(settings: Settings) -> None:
     if record["task"] == "segmentation":
         from vfml.segmentation.apply import predict_masks
 
-        with output.stage() as scratch:
-            predict_masks(folder, [source], scratch)
+        with closing(settings.build("engine")) as engine, output.stage() as scratch:
+            predict_masks(folder, [source], scratch, engine=engine)
         print(f"Masks are in {output.folder}")
         return
     from vfml.cli.loading import load_cohort

@@ -20,6 +20,7 @@ from vfml.cli.arguments import CONF, Arguments, Override, groups
 from vfml.errors import InputError, suggest
 
 _FALLBACKS = {"dataset": "sim_vowels", "features": "voice", "model": "svm"}
+_IMPLIED = {"dataset.path": "manifest", "engine.address": "dask"}
 _HINTS = tuple(f"default_{group}" for group in _FALLBACKS)
 _KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
     int: ((int,), "a whole number"),
@@ -67,11 +68,20 @@ def load(arguments: Arguments, overrides: tuple[Override, ...]) -> Settings:
             raise InputError(f"There is no {group} '{name}'. {suggest(name, available[group])}")
     if arguments.config_dir and str(arguments.config_dir) not in sys.path:
         sys.path.append(str(arguments.config_dir))  # a model's file may lie beside its YAML
-    if "dataset" not in chosen and any(item.key == "dataset.path" for item in overrides):
-        chosen["dataset"] = "manifest"
+    for item in (item for item in overrides if item.key in _IMPLIED):
+        chosen.setdefault(item.key.partition(".")[0], _IMPLIED[item.key])
     values, choices = _choose(arguments, chosen)
+    for group, target in (
+        (item.key.partition(".")[0], item.text) for item in overrides if item.key.endswith("._target_")
+    ):
+        if group in available:  # the old target's arguments mean nothing to the new one
+            values[group], choices = {"_target_": target}, choices | {group: target.rpartition(".")[2]}
     config = OmegaConf.create(values)
     for item in (item for item in overrides if item.key not in available):
+        if item.key.startswith("~"):
+            parent, _, name = item.key[1:].rpartition(".")
+            (OmegaConf.select(config, parent) or {}).pop(name, None)
+            continue
         if not item.forced and not (arguments.command in ("predict", "validate") and item.key.startswith("features.")):
             _check_key(item.key, values, available)
         value = item.value
@@ -185,7 +195,7 @@ def _bind(node: dict[str, Any], where: str) -> Any:
     open_ended = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
     options = {}
     for name, value in node.items():
-        if name == "_target_" or name in _HINTS:
+        if name in ("_target_", "_convert_", *_HINTS):
             continue
         if value == "???":
             raise InputError(f"{where}.{name} is needed. Add {where}.{name}=... to the command.")

@@ -1,6 +1,7 @@
 """The entry point. It imports little, so that help and mistakes answer at once."""
 
 import errno
+import gc
 import sys
 from pkgutil import resolve_name
 
@@ -35,6 +36,15 @@ Options
   --cfg              Show the settings in force, and stop
 """
 _SHOWN_FAULTS = 60
+
+
+def start() -> None:
+    """The program. Importing makes a million objects that stay alive, so the collector is kept from visiting them."""
+    gc.set_threshold(100_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
 
 
 def main(argv: list[str] | None = None) -> None:

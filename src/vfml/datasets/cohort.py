@@ -63,6 +63,9 @@ class Cohort:
     left_out: Mapping[str, str] = field(default_factory=dict)
     """Table columns that are not features, each with its reason."""
 
+    table_key: str | None = None
+    """Stands for a table's content, whichever of its columns are ignored."""
+
     def has(self, column: str) -> bool:
         return column in self.recordings and bool(self.recordings[column].notna().any())
 

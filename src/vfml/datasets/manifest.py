@@ -12,6 +12,7 @@ from vfml.datasets import columns
 from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.tables import as_cells, find_column, header_key, no_column, read_table, to_numbers
 from vfml.errors import InputError
+from vfml.storage import digest, row_digests
 
 _NEARLY_A_NUMBER = r"[(<>~+-]? ?\d[\d.,]* ?([)%-]|[A-Za-z]{1,4})?"  # (1.5), 1.5-, 12%, 3 Hz
 _IDENTIFIER = r"(.*_)?(id|idx|uid)|index|row|name|file(_?name)?|recording|unnamed:_0|visit|take|fold|date"
@@ -109,7 +110,10 @@ def read_features(
         source=source,
         faults=faults,
     )
-    return replace(cohort, left_out=left_out)
+    ignored = (to_numbers(table[find_column(table, name)], source)[0] for name in _names(ignore))
+    everything = features | {numbers.name: numbers.to_numpy() for numbers in ignored if numbers.notna().any()}
+    rows_seen = row_digests(np.column_stack([everything[name] for name in sorted(everything, key=header_key)]))
+    return replace(cohort, left_out=left_out, table_key=digest(sorted(rows_seen)))
 
 
 def _names(names: Sequence[str] | str) -> list[str]:

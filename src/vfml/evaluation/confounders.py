@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from vfml.evaluation.intervals import MISSING, Estimate, percentile_interval, share_interval
 from vfml.evaluation.metrics import auc_interval
@@ -66,23 +65,22 @@ class Matching:
         for own in against_rest(units.y) if self.on else []:
             cases, controls = np.flatnonzero((own > 0) & (sex >= 0)), np.flatnonzero(own == 0)
             alike = (sex[cases, None] == sex[controls]) & (np.abs(age[cases, None] - age[controls]) <= AGE_WINDOW_YEARS)
-            rows, columns = np.nonzero(alike)
-            self.comparisons.append((cases[rows], controls[columns]))
-        self.count = sum(len(cases) for cases, _ in self.comparisons) // (1 if len(units.classes) == 2 else 2)
-        self.subjects = min(
-            (len(np.unique(units.subject[side])) for both in self.comparisons for side in both), default=0
-        )
+            rows, columns = np.flatnonzero(alike.any(axis=1)), np.flatnonzero(alike.any(axis=0))
+            self.comparisons.append((cases[rows], controls[columns], alike[np.ix_(rows, columns)]))
+        self.count = sum(int(alike.sum()) for *_, alike in self.comparisons) // (1 if len(units.classes) == 2 else 2)
+        sides = [side for *both, _ in self.comparisons for side in both]
+        self.subjects = min((len(np.unique(units.subject[side])) for side in sides), default=0)
         self.enough = self.count >= LEAST_COMPARISONS and self.subjects >= LEAST_MATCHED_SUBJECTS
 
     def auc(self, score: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        values, shape, weights = [], (len(score), len(score)), np.ascontiguousarray(draws.T)
-        for column, (cases, controls) in enumerate(self.comparisons):
-            won = (np.sign(score[cases, column] - score[controls, column]) + 1) / 2
-            totals = [
-                (sparse.csr_array((cells, (cases, controls)), shape) @ weights * weights).sum(axis=0)
-                for cells in (won, won * 0 + 1)
-            ]
-            values.append(totals[0] / np.where(totals[1] > 0, totals[1], np.nan))
+        values, weights = [], draws.astype(np.float32)
+        for column, (cases, controls, alike) in enumerate(self.comparisons):
+            ours, theirs = score[cases, column, None], score[controls, column]
+            ahead, behind, made = (
+                (weights[:, cases] @ cells.astype(np.float32) * draws[:, controls]).sum(axis=1)
+                for cells in (alike & (ours > theirs), alike & (ours < theirs), alike)
+            )
+            values.append(0.5 + (ahead - behind) / np.where(made > 0, 2 * made, np.nan))
         return np.mean(values, axis=0)
 
 

@@ -57,7 +57,7 @@ class Outcome(ABC):
     @property
     def data_key(self) -> str:
         """Equal for results with the same recordings, labels and held-out sets, whatever their features and model."""
-        contents = sorted(keys[0] for keys in self.examples.fingerprints.values())
+        contents = self.examples.cohort.table_key or sorted(keys[0] for keys in self.examples.fingerprints.values())
         return digest(
             contents,
             self.scored.units.classes,

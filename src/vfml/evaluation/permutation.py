@@ -115,6 +115,10 @@ def permutation_test(
     def so_far() -> Permutations:
         return Permutations(observed, np.array(null), count, shuffler.scheme)
 
+    if nested.threads and len(null) < count and not so_far().hopeless:  # that guess may include compiling
+        start = time.perf_counter()
+        null += _null_aucs(nested, shuffler, range(len(null), len(null) + 1))
+        seconds_each = time.perf_counter() - start
     size = int(np.clip(0.5 / seconds_each, 1, 8))
     jobs = [range(start, min(start + size, count)) for start in range(len(null), count, size)]
     if so_far().hopeless or not jobs:

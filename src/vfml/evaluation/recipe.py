@@ -100,6 +100,8 @@ def row_scores(steps: Sequence[Any], X: np.ndarray, score: str) -> np.ndarray:
         known = hasattr(model, "predict_proba")
         values = model.predict_proba(X) if known else (model.predict(X)[:, None] == model.classes_).astype(float)
         values, boundary = values[:, 1:] if values.shape[1] == 2 else values, 0.5
+    if not np.isfinite(values).all():
+        raise InputError(f"{type(model).__name__} gave scores that are not finite. Check the model and its settings.")
     return votes(values, boundary) if score == "vote" else values
 
 

@@ -4,15 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import pandas as pd
 
 from vfml.datasets.cohort import Cohort, Recording
-from vfml.datasets.tables import write_table
-
-if TYPE_CHECKING:
-    from vfml.features.extraction import Extraction
 
 Rows = Literal["recording", "window", "frame"]
 
@@ -107,15 +103,3 @@ class Extractor(ABC):
     def describe(self) -> str:
         """A sentence or two for a paper's methods section."""
         return f"Features came from vfml's '{self.name}' set."
-
-    def export(self, extraction: "Extraction", out: Path) -> None:
-        """Write what ``vfml extract`` gives into the empty folder ``out``: by default ``features.csv``."""
-        measured = extraction.measure()
-        known = extraction.cohort.recordings.reindex(
-            columns=["subject", "label", "pair", "session", "age", "sex", "device"]
-        )
-        tables = {id_: item.values for id_, item in measured.items()}
-        values = pd.concat(tables).droplevel(1) if tables else pd.DataFrame()
-        notes = {id_: "; ".join(item.notes) for id_, item in measured.items()} | extraction.unusable
-        table = known.dropna(axis=1, how="all").join(values).assign(notes=pd.Series(notes))
-        write_table(table.reset_index(names="path"), out / "features.csv")

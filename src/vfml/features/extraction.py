@@ -97,8 +97,13 @@ def extract(
 ) -> Examples:
     """Measure a cohort's recordings, reusing what ``cache`` holds. A cohort of ready features needs no extractor."""
     if cohort.table is not None:
-        keys = {id_: (key,) for id_, key in zip(cohort.table.index.tolist(), row_digests(cohort.table), strict=True)}
-        return Examples(cohort.table, cohort, fingerprints=keys)
+        empty = np.isnan(cohort.table.to_numpy()).all(axis=1)
+        excluded = (
+            cohort.recordings[empty].reindex(columns=["subject", "label"]).assign(reason="every feature is missing")
+        )
+        table = cohort.table[~empty]
+        keys = {id_: (key,) for id_, key in zip(table.index.tolist(), row_digests(table), strict=True)}
+        return Examples(table, cohort.subset(table.index), excluded=excluded, fingerprints=keys)
     if extractor is None:
         raise InputError(f"The cohort '{cohort.name}' lists recordings. Choose a feature set, such as features=voice.")
     extraction = Extraction.start(extractor, cohort, None if cache is None else Path(cache), engine)

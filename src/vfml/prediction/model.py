@@ -1,6 +1,7 @@
 """A fitted model with its feature settings, calibrator and threshold. Loading it runs no code from its files."""
 
 import dataclasses
+import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -69,10 +70,8 @@ class Model:
         return table.assign(flags=["; ".join(raised) for raised in flags])
 
     def save(self, folder: Path) -> None:
-        import skops.io
-
         folder.mkdir(parents=True, exist_ok=True)
-        skops.io.dump(self.steps, folder / "estimator.skops")
+        _skops().dump(self.steps, folder / "estimator.skops")
         about = {item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.name != "steps"}
         if self.extractor is not None:
             kind = type(self.extractor)
@@ -83,15 +82,13 @@ class Model:
     @classmethod
     def load(cls, folder: Path | str, trust: Collection[str] = ()) -> "Model":
         """From a run's folder or its ``model`` folder. ``trust`` names the classes of your own that it may import."""
-        import skops.io
-
         folder = Path(folder) / "model" if (Path(folder) / "model").is_dir() else Path(folder)
         about = read_versioned(folder / "model.json", FORMAT_VERSION)
         stored = about["extractor"]
         try:
-            needed = skops.io.get_untrusted_types(file=folder / "estimator.skops")
+            needed = _skops().get_untrusted_types(file=folder / "estimator.skops")
             _require_trust([*needed, *([stored["class"]] if stored else [])], trust, folder)
-            steps = skops.io.load(folder / "estimator.skops", trusted=needed)
+            steps = _skops().load(folder / "estimator.skops", trusted=needed)
         except InputError:
             raise
         except Exception as error:  # an archive can be damaged in many ways
@@ -104,6 +101,19 @@ class Model:
             "familiar": Familiar(**about["familiar"]),
         }
         return cls(**{item.name: about[item.name] for item in dataclasses.fields(cls)})
+
+
+def _skops() -> Any:
+    """On import skops walks all of scikit-learn, whose array adapters would spend seconds loading torch."""
+    adapters = [f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask", "cupy")]
+    hidden: dict[str, Any] = {name: None for name in adapters if name not in sys.modules}
+    sys.modules.update(hidden)
+    try:
+        import skops.io
+    finally:
+        for name in hidden:
+            del sys.modules[name]
+    return skops.io
 
 
 def _require_trust(names: list[str], trust: Collection[str], folder: Path) -> None:

@@ -33,8 +33,8 @@ def class_table(examples: Examples, units: Units) -> pd.DataFrame:
         people = units.table[units.table["label"] == name].drop_duplicates("subject")
         recordings = examples.cohort.recordings.loc[lambda frame, name=name: frame["label"] == name]
         column = {"Subjects": str(len(people)), "Recordings" if examples.extractor else "Rows": str(len(recordings))}
-        if examples.extractor:
-            column["Recordings excluded"] = str((examples.excluded["label"] == name).sum())
+        if examples.extractor or len(examples.excluded):
+            column["Excluded"] = str((examples.excluded["label"] == name).sum())
         if "age" in people:
             column["Age, mean (SD)"] = f"{people['age'].mean():.1f} ({people['age'].std():.1f})".replace(
                 "nan", "\u2013"
@@ -206,7 +206,7 @@ def features(result: Result) -> Section:
     steady = int((table[f"folds_in_top_{TOP}"] >= 0.8 * folds).sum())
     text = (
         f"{meaning.format(result.units.classes[-1])} {steady} of the features are among the {TOP} strongest in at "
-        f"least 80% of the {folds} folds. Folds share most of their subjects, so they agree more than new studies would."
+        f"least 80% of the {folds} folds. Folds share most of their subjects, so they agree more than studies would."
     )
     plot = Plot(figures.feature_weights(table.head(15), label), "Mean over folds, and their range.", "features")
     return Section(title, [text, plot, Table(table, "", "features", TOP)])

@@ -157,6 +157,7 @@ def _protocol(result: Result) -> list[str]:
     scaled = (
         "imputed by the mean and standardised" if getattr(recipe.model, "standardize", True) else "imputed by the mean"
     )
+    count = "" if recipe.prepare else f"{result.nested.X.shape[1]:,} "
     steps = dict(recipe.select)
     ranking = [
         _STEPS.get(type(step).__name__, f"passed through {type(step).__name__}")
@@ -170,8 +171,7 @@ def _protocol(result: Result) -> list[str]:
         f"A {result.name} was evaluated{separate} by {scheme}{repeats}.",
         "Every training set had the same class counts (Austin, Pe'er and Korem 2025), "
         "and every subject the same weight.",
-        f"Within each training set, the {result.nested.X.shape[1]:,} features were "
-        f"{listed([scaled, *ranking], 'and then')}{kept}.",
+        f"Within each training set, the {count}features were {listed([scaled, *ranking], 'and then')}{kept}.",
     ]
     inner = f"{cv.inner_folds} inner folds, grouped in the same way"
     if tuner.trials > 1:

@@ -33,14 +33,14 @@ def coefficient_table(result: Result) -> Section | None:
             "odds_ratio_highest": np.exp(betas.max()),
         }
     )
-    notable = (table["folds_patient"] + table["folds_control"]) > 0
+    notable = (table["folds_patient"] + table["folds_control"]) >= len(betas) / 4
     table = table[notable].sort_values("beta_mean", ascending=False).reset_index(names="feature")
     caption = (
-        f"Per SD of the feature, over {len(betas)} folds. A fold counts for '{positive}' (patient) if its odds ratio "
-        f"is at least {_NOTABLE_ODDS:.2f}, and for '{negative}' (control) if it is at most 1/{_NOTABLE_ODDS:.2f}. "
-        "The range over folds is not a confidence interval."
+        f"Per SD of the feature, over {len(betas)} folds. A fold counts for '{positive}' if its odds ratio "
+        f"is at least {_NOTABLE_ODDS:.2f}, and for '{negative}' if it is at most 1/{_NOTABLE_ODDS:.2f}. "
+        "Shown are the features that count in a quarter of the folds or more. The range is not a confidence interval."
     )
-    return Section("Coefficients and odds ratios (the paper's Table 5)", [Table(table, caption, "table5", 40)])
+    return Section("Coefficients and odds ratios (the paper's Table 5)", [Table(table, caption, "table5")])
 
 
 def as_published(result: Result) -> Section | None:
