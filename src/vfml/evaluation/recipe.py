@@ -16,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from vfml.errors import InputError
 from vfml.models.classic import space_of
 from vfml.models.preprocessing import Standardizer
+from vfml.models.resampling import draw_by_weight
 from vfml.search.tuning import Params, Search, Tuner
 
 
@@ -114,13 +115,14 @@ def votes(values: np.ndarray, boundary: float = 0.0) -> np.ndarray:
 
 
 def _fit(estimator: Any, X: np.ndarray, y: np.ndarray | None, weights: np.ndarray, subject: np.ndarray) -> Any:
-    """Fit with equal weight for each subject. What takes no weights gets equally many rows from each."""
+    """Fit with equal weight for each subject. What takes no weights gets the median number of rows from each."""
     options = {}
     if np.abs(weights - 1).max() > 1e-6:
         if not isinstance(estimator, Pipeline) and has_fit_parameter(estimator, "sample_weight"):
             options["sample_weight"] = weights.astype(float)
         elif np.ptp(weights) > 1e-6:
-            rows = _equal_rows(weights, subject)
+            sizes = np.unique(subject, return_counts=True)[1]
+            rows = draw_by_weight(weights, len(sizes) * int(np.median(sizes)), offset=0.4)
             X, y = X[rows], None if y is None else y[rows]
     if isinstance(estimator, KNeighborsClassifier):
         estimator.n_neighbors = min(estimator.n_neighbors, len(X))
@@ -128,10 +130,3 @@ def _fit(estimator: Any, X: np.ndarray, y: np.ndarray | None, weights: np.ndarra
         warnings.simplefilter("ignore", ConvergenceWarning)  # a capped number of steps is part of a model's settings
         estimator.fit(X, y, **options)
     return estimator
-
-
-def _equal_rows(weights: np.ndarray, subject: np.ndarray) -> np.ndarray:
-    """Rows in proportion to their weights, evenly spaced: about the median subject's number from every subject."""
-    sizes = np.unique(subject, return_counts=True)[1]
-    count, through = len(sizes) * int(np.median(sizes)), weights.cumsum(dtype=float)
-    return np.searchsorted(through, (np.arange(count) + 0.4) / count * through[-1])

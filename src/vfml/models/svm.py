@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vfml.errors import InputError
 from vfml.models.batch import Batch, Moments, Scaling, against_rest, check_training, class_of
+from vfml.models.resampling import balance_classes
 from vfml.search.space import Space
 
 _MAX_KERNEL_ROWS = 8_000
@@ -83,11 +84,7 @@ def _settings(params: Mapping[str, Any], n_features: int) -> tuple[float, str, f
 
 
 def _balance(weights: np.ndarray, y: np.ndarray, balanced: bool) -> np.ndarray:
-    """Rows are along the last axis."""
-    if not balanced:
-        return weights.astype(float)
-    share = (weights @ y.astype(float) / weights.sum(axis=-1, dtype=float))[..., None]
-    return weights / (2 * np.where(y > 0, share, 1 - share))
+    return np.ascontiguousarray(balance_classes(weights, y) if balanced else weights, float)
 
 
 class SVMFits:
