@@ -2,7 +2,7 @@
 
 import argparse
 import os
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +22,14 @@ from vfml.progress import console
 
 SEEDS = range(3)
 CLINICAL = r"^(f0_(mean|sd)|jitter_|shimmer_|hnr_db|cpps_db)"
+
+
+@dataclass(frozen=True, kw_only=True)
+class LevelledCompare(Compare):
+    """ComParE without the recording level, which is a confounder."""
+
+    def analyse(self, samples, rate_hz):
+        return super().analyse(samples * (0.05 / samples.std()), rate_hz)
 
 
 def four_cohorts(data):
@@ -96,6 +104,8 @@ def table(cohorts, cache, engine, attempts):
         row(f"{name}, linear SVM", sets, engine, strong_linear, search="none")
     baseline(voice, engine)
     if attempts:
+        levelled = [extract(cohort, LevelledCompare(), cache=cache, engine=engine) for cohort in cohorts.values()]
+        row("ComParE at one level, default SVM", levelled, engine)
         row("Only f0, jitter, shimmer, HNR and CPPS", voice, engine, change=partial(columns, CLINICAL))
         row("Natural units, no logarithms", voice, engine, change=natural_units)
         row("Kernel twice as narrow", voice, engine, SVM(gamma_scale=2 * SVM().gamma_scale))
