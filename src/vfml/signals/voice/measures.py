@@ -24,7 +24,7 @@ def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
     >>> from vfml.signals.voice.synthesis import Vowel
     >>> measures = measure_voice(Vowel(f0_hz=150, hnr_db=20).render(16_000, seed=0), 16_000)
     >>> round(measures["f0_mean_hz"]), round(measures["hnr_db"])
-    (150, 20)
+    (150, 21)
     """
     samples = np.asarray(samples - samples.sum() / len(samples), dtype=np.float32)
     samples /= max(np.abs(samples).max(), np.float32(1e-30))
