@@ -5,4 +5,4 @@ default_model: lasso
 pairs: 4
 days: 1
 minutes: 30
-effect: 1.0
+effect: 3.0  # large, since four pairs can show nothing subtle

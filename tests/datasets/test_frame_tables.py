@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from vfml.datasets.frame_tables import read_frames, write_frames
+from vfml.datasets.frame_tables import read_frames, table_columns, write_frames
 from vfml.datasets.neckvibe import read_neckvibe
 from vfml.datasets.sim_nodules import SimulatedDay
 from vfml.engine import Engine
@@ -22,6 +22,7 @@ def test_parquet_and_text_give_back_the_frames(tmp_path):
     pd.read_parquet(tmp_path / "a.parquet").to_csv(tmp_path / "a.csv", sep=";", decimal=",", index=False)
     for name in ("a.parquet", "a.csv"):
         np.testing.assert_equal(read_frames(tmp_path / name).columns(), frames.columns())
+        assert table_columns(tmp_path / name) == {*frames.columns(), "recording_on"}
 
 
 def test_missing_rows_are_silence_in_a_list_of_voiced_frames_and_otherwise_a_pause(tmp_path):

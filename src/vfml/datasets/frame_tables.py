@@ -1,5 +1,6 @@
 """Tables of 50 ms frames, which can stand in for waveforms: Parquet, delimited text, and NeckVibe's MAT files."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -177,9 +178,13 @@ def _read_mat(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
 
 
 def _read_text(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    if header_only:  # a day's table takes seconds to parse, and every file's columns are needed before any is measured
+        with path.open("rb") as file:
+            head = file.read(2**14).replace(b"\0", b"").decode("ascii", "ignore")
+        return {known: np.empty(0) for known in _known(re.split(r'[,;|"\t\r\n]', head)).values()}
     table, columns, faults = read_table(path, expect=["f0_hz", "fo"]), {}, []
     for name, known in _known(list(table)).items():
-        cells = table[name].head(0 if header_only else len(table))
+        cells = table[name]
         if known in ("voiced", "recording_on"):
             cells = cells.str.casefold().replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
         numbers, wrong = to_numbers(cells, path)

@@ -74,6 +74,7 @@ class SimulatedNodules(Simulation):
     """
 
     name: ClassVar[str] = "sim_nodules"
+    version: ClassVar[int] = 2
 
     pairs: int = 16
     days: int = 2

@@ -11,6 +11,8 @@ from vfml.errors import InputError
 from vfml.signals.ambulatory.source import ArraySignal, Samples, Signal
 
 MAX_STREAM_S = 14 * 24 * 3600.0
+_SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
+_MOST_METADATA_BYTES = 20_000_000
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,13 @@ def probe_stream(path: Path, channel: int | None = None) -> AudioInfo:
         raise InputError(
             f"{path}: a {info.encoding} file may last {MAX_DURATION_S / 60:g} minutes, and this one lasts "
             f"{info.duration_s / 60:.0f}. Convert it to WAV or FLAC, which may last {MAX_STREAM_S / 86400:g} days."
+        )
+    # A recorder that lost power, or a WAV file past 4 GB, leaves a header that hides the rest of the day.
+    counted_bytes = info.frames * info.channels * _SAMPLE_BYTES.get(info.encoding, np.inf)
+    if path.stat().st_size > counted_bytes + _MOST_METADATA_BYTES:
+        raise InputError(
+            f"{path}: the header counts {counted_bytes:,} bytes of sound, but the file has {path.stat().st_size:,}. "
+            "Rewrite it with `ffmpeg -ignore_length 1 -i FILE -c copy -rf64 auto NEW.wav`."
         )
     require_sound(path, info, channel=channel)
     return info

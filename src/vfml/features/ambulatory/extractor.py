@@ -28,11 +28,11 @@ from vfml.signals.ambulatory.frames import (
     Frames,
     VoicingLimits,
     measure_frames,
-    runs,
 )
 from vfml.signals.ambulatory.source import FRAME_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.signals.ambulatory.windows import TIMING, TWIN, window_table
+from vfml.signals.voice.pitch import runs
 from vfml.storage import digest
 
 LEAST_RATE_HZ = 6000
@@ -247,7 +247,7 @@ class Ambulatory(Sensor, Extractor):
             facts |= {"sample_rate_hz": _rate_hz(recording), "level_dbfs": level_db, "clipped_percent": clipped_percent}
             notes += [CLIPPED] if clipped_percent > 1 else []
         notes += [doubt] if (doubt := _voicing_doubt(use)) else []
-        details = {"voice_use": use, "monitored_spans_s": np.transpose(runs(frames.monitored)) * FRAME_S}
+        details = {"voice_use": use, "monitored_spans_s": runs(frames.monitored) * FRAME_S}
         return Measured(windows, facts, _fingerprint(frames), tuple(notes), details)
 
     def measure(self, recording: Recording) -> Measured:
@@ -279,9 +279,9 @@ class Ambulatory(Sensor, Extractor):
         return (
             "Neck-surface acceleration was described in 50 ms frames. Waveforms were measured at "
             f"{self.rate_hz or PAPER_RATE_HZ:,} Hz{band}, as by Mehta et al. (2015). Each window of "
-            f"{self.window_s:g} s with {self.least_voiced_frames} or more voiced frames gave the vocal doses per hour and the mean, "
-            "SD, skewness, kurtosis, 5th and 95th percentile of each measure, each also as a z-score against that "
-            f"subject's first half of that day. Measures: {', '.join(self.measures or ['all'])}."
+            f"{self.window_s:g} s with {self.least_voiced_frames} or more voiced frames gave the vocal doses per hour "
+            "and the mean, SD, skewness, kurtosis, 5th and 95th percentile of each measure, each also as a z-score "
+            f"against that subject's first half of that day. Measures: {', '.join(self.measures or ['all'])}."
         )
 
 

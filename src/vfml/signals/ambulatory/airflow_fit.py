@@ -18,8 +18,9 @@ from vfml.signals.ambulatory.airflow import (
 )
 from vfml.signals.ambulatory.airway import Q_LIMITS, Airway, Spectrum
 from vfml.signals.ambulatory.calibration import PoorCalibration
-from vfml.signals.ambulatory.frames import UNVOICED, VOICED, Frames, measure_frames, runs
+from vfml.signals.ambulatory.frames import UNVOICED, VOICED, Frames, measure_frames
 from vfml.signals.ambulatory.source import FRAME_S, Signal, frame_starts, full_scale
+from vfml.signals.voice.pitch import runs
 
 F1_HZ = np.arange(250.0, 1101.0, 2.0)
 F1_BANDWIDTH_HZ = 70.0
@@ -165,7 +166,7 @@ def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_sc
     # Whatever is periodic counts: a sustained vowel can be steadier than the limits for daily speech allow.
     frames.state[frames.rows] = VOICED
     parts = []
-    for first, stop in zip(*runs(frames.voiced), strict=True):
+    for first, stop in runs(frames.voiced):
         state = np.full(len(frames), UNVOICED, np.uint8)
         state[first:stop] = VOICED
         own = oral_filter(fit, rate_hz, flow_full_scale_ml_per_s, first_formant_hz(oral, first, stop))
@@ -184,7 +185,7 @@ def _steady(frames: Frames) -> list[tuple[int, int]]:
     f0_hz = np.asarray(frames.columns()["f0_hz"], float)
     least, most = (round(seconds / FRAME_S) for seconds in VOWEL_S)
     vowels = []
-    for start, stop in zip(*runs(np.isfinite(f0_hz)), strict=True):
+    for start, stop in runs(np.isfinite(f0_hz)):
         if (length := int(min(stop - start - 2, most))) >= least:
             parts = [slice(first, first + length) for first in range(start + 1, stop - length)]
             unsteady = [np.log(f0_hz[part]).std() + frames.level_db[part].std() / 20 + 0.01 for part in parts]

@@ -16,7 +16,8 @@ PLANTED = {
     "norm_f0_hz_p95": 1,
     "norm_phonation_percent": 1,
 }
-"""The features in which patients differ by design, with the signs of the paper's Table 5."""
+"""A feature for each way in which patients differ by design, with its sign in the paper's Table 5. Correlated features
+move with it: fewer raised syllables also lower the SD of f0, and more talk also raises the cycle dose."""
 
 # Mean, SD between people, SD between frames, and correlation with loudness. H1-H2 and the crossing rate are not in
 # Table 4, and are set to what neck recordings of women show.
@@ -41,11 +42,13 @@ class Habits:
     spl_skew: float
     f0_hz: float
     raised_logit: float
-    """The log odds that a phrase is sung or called, at a raised pitch."""
+    """The log odds that a syllable is stressed, sung or called, at a raised pitch."""
     late_spl_skew: float
     late_raised_logit: float
     late_log_phonation: float
     quality: dict[str, float]
+    reach: float
+    """How far above her habitual pitch a raised syllable goes, relative to other people."""
 
     @classmethod
     def draw(cls, own: np.random.Generator, shared: np.random.Generator) -> "Habits":
@@ -60,11 +63,12 @@ class Habits:
             spl_sd_db=trait(12.0, 1.8),
             spl_skew=trait(0.05, 0.22),
             f0_hz=trait(197.0, 19.0),
-            raised_logit=trait(-0.9, 0.4),
+            raised_logit=trait(-1.0, 0.55),
             late_spl_skew=trait(0.0, 0.12),
-            late_raised_logit=trait(0.0, 0.25),
+            late_raised_logit=trait(0.0, 0.3),
             late_log_phonation=trait(0.0, 0.15),
             quality={name: trait(mean, sd) for name, (mean, sd, _, _) in QUALITY.items()},
+            reach=float(np.exp(trait(0.0, 0.22))),
         )
 
 
@@ -83,9 +87,9 @@ def simulate_day(
     def by_window(usual: float, later: float, patient: float, patient_later: float, sd: float) -> NDArray[np.float64]:
         return usual + planted * patient + late * (later + planted * patient_later) + rng.normal(0, sd, n_windows)
 
-    busy = by_window(np.log(habits.phonation_share) - 0.15, habits.late_log_phonation, -0.12, 0.3, 0.55)
+    busy = by_window(np.log(habits.phonation_share) - 0.15, habits.late_log_phonation, -0.25, 0.55, 0.55)
     skew = by_window(habits.spl_skew, habits.late_spl_skew, -0.5, 0.25, 0.12)
-    raised = by_window(habits.raised_logit, habits.late_raised_logit, -0.9, 0.7, 0.3)
+    raised = by_window(habits.raised_logit, habits.late_raised_logit, -0.9, 0.45, 0.3)
 
     rows, phrase, syllable, position = _voicing(np.minimum(np.exp(busy), 0.4), n_frames, rng)
     window = rows // WINDOW_FRAMES
@@ -102,8 +106,8 @@ def simulate_day(
     shaped = np.sign(bend) * np.expm1(bend * loudness - bend**2 / 2) / np.sqrt(np.expm1(bend**2))
     spl_db = habits.spl_db + rng.normal(0, 1.5, n_windows)[window] + habits.spl_sd_db * shaped
 
-    is_raised = rng.logistic(size=n_phrases)[phrase] < raised[window]
-    lift = is_raised * (0.15 + rng.gamma(3.0, 0.15, n_syllables)[syllable])
+    is_raised = rng.logistic(size=n_syllables)[syllable] < raised[window]
+    lift = is_raised * habits.reach * (0.15 + rng.gamma(3.0, 0.15, n_syllables)[syllable])
     glide = rng.normal(0, 0.05, n_syllables)[syllable] * (position - 0.5)
     f0_hz = habits.f0_hz * np.exp(0.085 * wander(0.3, 0.67) + 0.025 * loudness + lift + glide)
 

@@ -18,6 +18,7 @@ from vfml.signals.ambulatory.source import (
     map_blocks,
 )
 from vfml.signals.ambulatory.spectrum import N_FFT, spectral_measures
+from vfml.signals.voice.pitch import runs
 
 PAPER_RATE_HZ = 11_025
 # Frames per FFT call: few enough that a batch stays in the processor's cache.
@@ -161,18 +162,12 @@ def measure_frames(
     blocks += map_blocks(measure, signal, block_frames=block_frames, threads=threads, label=label)
     rows, values, clipped = zip(*blocks, strict=True)
     if pause_s is not None:
-        starts, stops = runs(np.isnan(level_db))
+        starts, stops = runs(np.isnan(level_db)).T
         long = (stops - starts) * FRAME_S >= pause_s
         for start, stop in zip(starts[long], stops[long], strict=True):
             state[start:stop] = PAUSED
     measures = dict(zip(MEASURES, np.concatenate(values, axis=1), strict=True))
     return Frames(level_db, state, spl is not None, np.concatenate(rows), measures, sum(clipped))
-
-
-def runs(mask: NDArray[np.bool_]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Where each run of true values starts and stops."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False))
-    return edges[::2], edges[1::2]
 
 
 def _measure_block(

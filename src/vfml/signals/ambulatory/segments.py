@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from vfml.signals.ambulatory.frames import runs
 from vfml.signals.ambulatory.source import FRAME_S
+from vfml.signals.voice.pitch import runs
 
 # Half-decade bins, as in Titze, Hunter and Švec (2007). The first holds single frames; the last is open.
 EDGES_S = np.append(10 ** np.arange(-1.5, 3.6, 0.5), np.inf)
@@ -24,9 +24,9 @@ def segments(
     >>> found["silent"].tolist(), found["phrase"].tolist()
     ([0.05, 1.0], [0.2, 0.05])
     """
-    starts, stops = runs(voiced)
+    starts, stops = runs(voiced).T
     gaps = starts[1:] - stops[:-1]
-    pauses = np.empty(0, int) if monitored is None else runs(~monitored)[0]
+    pauses = np.empty(0, int) if monitored is None else runs(~monitored)[:, 0]
     whole = np.searchsorted(pauses, stops[:-1]) == np.searchsorted(pauses, starts[1:])
     breaks = np.flatnonzero(~whole | (gaps >= round(phrase_gap_s / FRAME_S, 6)))
     phrases = np.append(stops[breaks], stops[-1:]) - np.append(starts[:1], starts[breaks + 1])
