@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vfml.errors import InputError
-from vfml.storage import write_json
+from vfml.storage import room_in, write_json
 
 LEDGER = ".vfml-files.json"
 
@@ -51,7 +51,8 @@ class OutputFolder:
         scratch = self.folder / f"{prefix}{uuid.uuid4().hex[:8]}"
         scratch.mkdir(parents=True)
         try:
-            yield scratch
+            with room_in(self.folder):
+                yield scratch
             names = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*") if path.is_file())
             self.refuse_foreign(names)
             write_json(

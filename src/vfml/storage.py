@@ -1,6 +1,7 @@
 """Writing that a kill cannot corrupt, and keys that follow content."""
 
 import dataclasses
+import errno
 import json
 import math
 import os
@@ -19,12 +20,23 @@ from vfml.errors import InputError
 
 
 @contextmanager
+def room_in(folder: Path) -> Iterator[None]:
+    """Raise if the disk is full afterwards. Media libraries then stop in silence, or fail without saying why."""
+    try:
+        yield
+    finally:
+        if (usage := shutil.disk_usage(folder)).total and usage.free < 16_384:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
+
+
+@contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch name beside ``path``; the file or folder made there takes its place only if all went well."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".partial-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
-        yield scratch
+        with room_in(path.parent):
+            yield scratch
         try:
             scratch.replace(path)
         except OSError:

@@ -24,6 +24,7 @@ from vfml.storage import atomic
 from vfml.workspace import Workspace
 
 EXPERIMENT = "vfml"
+_TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
 _ARTIFACTS = "mlflow_artifacts"
 _PRIVATE = re.compile(r"(^|\.)(path|out|input|run|workspace|address|subject_pattern|.*_(dir|file|folder))$")
 _SETTINGS = {
@@ -47,7 +48,7 @@ def log_run(folder: Path, workspace: Workspace, *, share_files: bool = False) ->
     with workspace.lock("mlflow"):
         known = client.get_experiment_by_name(EXPERIMENT)
         location = None if _server() else (workspace.folder.resolve() / _ARTIFACTS).as_uri()
-        experiment = known.experiment_id if known else client.create_experiment(EXPERIMENT, location)
+        experiment = known.experiment_id if known else client.create_experiment(EXPERIMENT, location, _TRAINING_VIEW)
         for earlier in client.search_runs([experiment], f"tags.`vfml.run` = '{identity}'"):
             if earlier.info.status == "FINISHED":
                 return earlier.info.run_id

@@ -1,11 +1,13 @@
 """What simulated cohorts share: they are ordinary files with a manifest that says they are simulated."""
 
+import errno
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import ClassVar
 
 import pandas as pd
+import soundfile
 
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
@@ -35,7 +37,11 @@ class Simulation(ABC):
     def write(self, folder: Path) -> Path:
         """Write the recordings and their manifest, and return the manifest's path."""
         folder.mkdir(parents=True, exist_ok=True)
-        write_table(self.render(folder).assign(simulated=True), folder / MANIFEST)
+        try:
+            rows = self.render(folder)
+        except soundfile.LibsndfileError as error:
+            raise OSError(errno.ENOSPC, f"A recording could not be written ({error})", str(folder)) from None
+        write_table(rows.assign(simulated=True), folder / MANIFEST)
         return folder / MANIFEST
 
     def cohort(self, cache: Path) -> Cohort:
