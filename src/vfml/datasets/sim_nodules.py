@@ -74,7 +74,7 @@ class SimulatedNodules(Simulation):
     """
 
     name: ClassVar[str] = "sim_nodules"
-    version: ClassVar[int] = 2
+    version: ClassVar[int] = 3
 
     pairs: int = 16
     days: int = 2
