@@ -3,16 +3,15 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from vfml.errors import InputError, require_extra
-from vfml.models.batch import check_training, class_of
+from vfml.models.batch import check_training
+from vfml.models.logits import LogitClassifier
 from vfml.signals.video.measures import KYMOGRAM_IMAGE_SHAPE
 
 
-class KymogramCNN(ClassifierMixin, BaseEstimator):
+class KymogramCNN(LogitClassifier):
     """Three strided convolutions, a mean over time, and a linear layer. Its rows come from `features=kymogram`.
 
     Training mirrors the images and shifts them in time, since neither side nor phase says anything of the disorder.
@@ -69,17 +68,6 @@ class KymogramCNN(ClassifierMixin, BaseEstimator):
             pool.submit(train).result()
         self.layers_ = [layer.detach().numpy() for layer in layers]
         return self
-
-    def decision_function(self, X: np.ndarray) -> np.ndarray:
-        """The log-odds of the second class; with more classes, each one's logit."""
-        logits = self._logits(X)
-        return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
-
-    def predict_proba(self, X: np.ndarray) -> np.ndarray:
-        return softmax(self._logits(X), axis=1)
-
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return class_of(self.decision_function(X), self)
 
     def _logits(self, X: np.ndarray) -> np.ndarray:
         check_is_fitted(self)

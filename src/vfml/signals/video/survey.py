@@ -151,7 +151,7 @@ def _shrunk(image: Image, shrink: int) -> Image:
 
 def _mask_maps(block: _Block) -> tuple[Map, Map, bool]:
     swing = (block.high - block.low) / np.float32(255)
-    return swing, block.high / np.float32(255), bool(swing.max() > 0.25)
+    return swing, np.divide(block.high, 255, dtype=np.float32), bool(swing.max() > 0.25)
 
 
 def _shade_maps(block: _Block, mean: Map) -> tuple[Map, Map, bool]:
