@@ -18,10 +18,10 @@ from torch import nn
 from vfml.datasets.simulated_video import SimulatedFrames
 from vfml.datasets.video import Video
 from vfml.engine import Engine
+from vfml.models.glottis_net import has_bfloat16
+from vfml.models.segmenter import Segmenter
 from vfml.models.unet import UNet
 from vfml.segmentation.frames import collect_frames
-from vfml.segmentation.network import has_bfloat16
-from vfml.segmentation.segmenter import Segmenter
 from vfml.segmentation.training import train
 from vfml.signals.video.synthesis import SimulatedLarynx
 

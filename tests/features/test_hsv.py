@@ -9,6 +9,7 @@ from vfml.datasets.simulated_video import write_video
 from vfml.datasets.video import write_image
 from vfml.engine import Engine
 from vfml.errors import InputError
+from vfml.exports import measures
 from vfml.features.extraction import Extraction, cohort_of_files
 from vfml.features.hsv import HsvFeatures
 from vfml.signals.video.synthesis import SimulatedLarynx
@@ -19,7 +20,7 @@ LARYNX = SimulatedLarynx(duration_s=0.08)
 def export(target, out):
     features = HsvFeatures(fps=4000)
     out.mkdir()
-    features.export(Extraction.start(features, cohort_of_files(target, features.suffixes), engine=Engine(1)), out)
+    measures.export(Extraction.start(features, cohort_of_files(target, features.suffixes), engine=Engine(1)), out)
 
 
 def test_an_image_sequence_gives_the_waveform_and_summary(tmp_path):

@@ -16,14 +16,14 @@ from vfml.datasets.video import read_image, read_mask, write_image
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.hsv import HsvFeatures
+from vfml.models.glottis_net import brightness_table
+from vfml.models.segmenter import Segmenter
 from vfml.models.unet import UNet
 from vfml.runs import Run
 from vfml.segmentation import training
 from vfml.segmentation.apply import predict_masks
 from vfml.segmentation.frames import Frame, collect_frames, hold_out
-from vfml.segmentation.network import brightness_table
 from vfml.segmentation.scores import score_mask
-from vfml.segmentation.segmenter import Segmenter
 from vfml.segmentation.study import run_segmentation
 from vfml.signals.video.synthesis import SimulatedLarynx
 

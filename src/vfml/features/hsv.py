@@ -4,29 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from os.path import commonpath, normpath
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from vfml.datasets.cohort import Cohort, Recording
-from vfml.datasets.tables import write_table
-from vfml.datasets.video import VIDEO_SUFFIXES, Video, capture_rate, sidecars, unique_stems, write_image
+from vfml.datasets.video import VIDEO_SUFFIXES, Video, capture_rate, sidecars
 from vfml.errors import InputError, Unusable, require_extra
 from vfml.features.base import Extractor, Measured
-from vfml.progress import say
-from vfml.signals.video.measures import SECTION_NAMES, Vibration, kymogram_image, measure_vibration
+from vfml.signals.video.measures import Vibration, kymogram_image, measure_vibration
 from vfml.signals.video.tracing import MaskSource, trace_glottis
-from vfml.signals.video.waveform import voiced_segments_s
-from vfml.storage import digest, file_digest, write_json
-
-if TYPE_CHECKING:
-    from vfml.features.extraction import Extraction
-
-FORMAT_VERSION = 1
+from vfml.storage import digest, file_digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,61 +88,13 @@ class HsvFeatures(Extractor):
             "area waveform and of kymograms at five cross-sections; none was in units of pixels."
         )
 
-    def export(self, extraction: Extraction, out: Path) -> None:
-        """One video's files go into `out`. Several get a folder each, and one table `features.csv`."""
-        recordings, engine = extraction.cohort.rows(), extraction.engine
-        simulated = extraction.cohort.simulated
-        if len(recordings) == 1:
-            outcome = self._export(simulated, engine.workers, (recordings[0], out))
-            if isinstance(outcome, Exception):
-                raise outcome if isinstance(outcome, InputError) else InputError(f"{recordings[0].id}: {outcome}.")
-            for line in [*_findings(outcome), *filter(None, str(outcome["notes"]).split("; "))]:
-                say(line)
-            return
-        paths = [Path(normpath(Path(str(recording.path)).absolute())) for recording in recordings]
-        root = commonpath([path.parent for path in paths])
-        names = unique_stems([path.relative_to(root) for path in paths])
-        tasks = [(recording, out / name) for recording, name in zip(recordings, names, strict=True)]
-        outcomes = list(engine.map(partial(self._export, simulated, None), tasks, label="Measuring videos"))
-        if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
-            raise InputError(*faults)
-        rows = []
-        for recording, name, outcome in zip(recordings, names, outcomes, strict=True):
-            if isinstance(outcome, Exception):
-                extraction.unusable[recording.id] = str(outcome)
-            rows.append({"notes": str(outcome)} if isinstance(outcome, Exception) else {"folder": name} | outcome)
-        known = extraction.cohort.recordings.reindex(columns=["subject", "label"]).dropna(axis=1, how="all")
-        write_table(known.reset_index(names="path").join(pd.DataFrame(rows)), out / "features.csv")
-
-    def _export(
-        self, simulated: bool, jobs: int | None, task: tuple[Recording, Path]
-    ) -> dict[str, float | str] | Exception:
-        """`jobs` is None for one video among many, which shares the cores and the progress bar."""
-        from vfml.reporting.page import write_report
-        from vfml.reporting.style import styled
-        from vfml.reporting.video import vibration_sections
-
-        recording, out = task
-        try:
-            video, vibration = self.analyse(recording, jobs or 1, show_progress=jobs is not None)
-        except (InputError, Unusable) as error:
-            return error
-        out.mkdir(parents=True, exist_ok=True)
-        _write_measures(vibration, out, "classical" if self.segmenter is None else "unet")
-        row: dict[str, float | str] = {**vibration.summary, "cycles": len(vibration.cycles)}
-        with styled():
-            lead = [*_findings(row), *(f"Note: {note}." for note in vibration.notes)]
-            sections = vibration_sections(video, vibration)
-            write_report(out / "report.html", f"Vibration in {video.path.name}", lead, sections, simulated=simulated)
-        return row | {"notes": "; ".join(vibration.notes)}
-
     def _open(self, recording: Recording) -> tuple[Video, float]:
         assert recording.path is not None
         return Video.open(recording.path), capture_rate(recording.path, recording.fps, default=self.fps)
 
     def _weights(self) -> Path:
         require_extra("torch", "torch", "features.segmenter", "leave it out to use the classical path")
-        from vfml.segmentation.segmenter import weights_file
+        from vfml.models.segmenter import weights_file
 
         return weights_file(Path(str(self.segmenter)))
 
@@ -162,7 +104,7 @@ class HsvFeatures(Extractor):
         weights = self._weights()
         if self.segmenter_key not in (None, file_digest(weights)):
             raise InputError(f"{weights} has changed since this model was trained. Restore it, or run the study again.")
-        from vfml.segmentation.segmenter import Segmenter
+        from vfml.models.segmenter import Segmenter
 
         return Segmenter.load(weights, jobs)
 
@@ -181,38 +123,3 @@ class KymogramImages(HsvFeatures):
 
     def describe(self) -> str:
         return "Each video was represented by two cycles of three motion-compensated kymograms, as an image."
-
-
-def _findings(row: Mapping[str, float | str]) -> list[str]:
-    if not row["cycles"]:
-        return ["The glottis was traced, but no whole cycle was found."]
-    return [
-        f"{row['cycles']} cycle(s) at {row['f0_hz']:.1f} Hz: open quotient {row['open_quotient']:.2f}, "
-        f"gap index {row['gap_index']:.2f}, amplitude symmetry {row['amplitude_symmetry']:.2f}."
-    ]
-
-
-def _write_measures(vibration: Vibration, out: Path, path: str) -> None:
-    trace, cycles = vibration.trace, vibration.cycles
-    frame = np.arange(len(trace.area_px))
-    spans_s = voiced_segments_s(trace.area_px, cycles, trace.fps)
-    time_s = frame / trace.fps
-    voiced = np.searchsorted(spans_s[:, 0], time_s, side="right") > np.searchsorted(spans_s[:, 1], time_s)
-    pixels = {
-        "area_px": trace.area_px,
-        "left_area_px": trace.side_area_px[:, 0],
-        "right_area_px": trace.side_area_px[:, 1],
-        "drift_x_px": trace.drift_px[:, 0],
-        "drift_y_px": trace.drift_px[:, 1],
-    }
-    gaw = pd.DataFrame(pixels, dtype=float).round(2).assign(voiced=voiced)
-    gaw.insert(0, "time_s", time_s)
-    write_table(gaw, out / "gaw.csv")
-    write_table(pd.DataFrame({"start_s": cycles.start / trace.fps, **vibration.per_cycle}), out / "cycles.csv")
-    segments = [{"onset_s": start, "offset_s": stop} for start, stop in spans_s]
-    about = {"format_version": FORMAT_VERSION, "segmentation": path, "fps": trace.fps, "frames": len(frame)}
-    ending = {"cycles": len(cycles), "voiced_segments": segments, "notes": vibration.notes}
-    write_json(out / "summary.json", about | vibration.summary | ending)
-    assert trace.kymograms is not None
-    for name, image in zip(SECTION_NAMES, trace.kymograms.images, strict=True):
-        write_image(out / f"kymogram_{name}.png", image[..., 0] if image.shape[-1] == 1 else image)

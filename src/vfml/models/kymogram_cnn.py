@@ -36,7 +36,7 @@ class KymogramCNN(LogitClassifier):
         require_extra("torch", "torch", "model=kymogram_cnn")
         import torch
 
-        from vfml.segmentation.network import single_threaded_workers
+        from vfml.models.glottis_net import single_threaded_workers
 
         rng = np.random.default_rng(self.random_state)
         sections, rows, columns = KYMOGRAM_IMAGE_SHAPE

@@ -1,1 +1,1 @@
-"""The glottis segmenter: network, training, scores, study and use on new frames."""
+"""The study of the glottis segmenter: frames, training, scores, report and use on new frames."""

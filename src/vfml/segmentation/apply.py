@@ -24,7 +24,7 @@ def predict_masks(run_folder: Path, inputs: Sequence[Path], out: Path, *, engine
     An image gives `STEM_seg.png`, and a video `STEM_seg/NNNNNN_seg.png` for each frame. Subfolders are kept.
     """
     require_extra("torch", "torch", "A segmenter")
-    from vfml.segmentation.segmenter import Segmenter
+    from vfml.models.segmenter import Segmenter
 
     targets = _targets(inputs)
     segmenter = Segmenter.load(run_folder, (engine or Engine()).workers)

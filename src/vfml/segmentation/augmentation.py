@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vfml.datasets.video import Image, read_image, read_mask
+from vfml.models.glottis_net import brightness_table, working_size
 from vfml.segmentation.frames import Frame
-from vfml.segmentation.network import brightness_table, working_size
 
 _CACHED_PX = 2**29  # with their masks, 1 GB; the rest of a large corpus is decoded again when drawn
 

@@ -12,14 +12,14 @@ import pandas as pd
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.video import read_image, read_mask
 from vfml.evaluation.intervals import Estimate
+from vfml.reporting.overlay import draw_overlay
 from vfml.reporting.page import Plot, Section, Table, write_report
 from vfml.reporting.style import GREY, new_figure, styled
-from vfml.reporting.video import draw_overlay
 from vfml.segmentation.frames import Frame
 from vfml.segmentation.scores import BOUNDARY_TOLERANCE_PX
 
 if TYPE_CHECKING:
-    from vfml.segmentation.segmenter import Segmenter
+    from vfml.models.segmenter import Segmenter
 
 SCORES = {"iou": "IoU", "dice": "Dice", "boundary_f1": "Boundary F1"}
 _OTHER_SCORES = {"iou_by_subject": "IoU, each subject counting once", "iou_open_frames": "IoU, open glottis only"}

@@ -21,7 +21,7 @@ from vfml.segmentation.scores import score_mask
 from vfml.storage import digest, write_json
 
 if TYPE_CHECKING:
-    from vfml.segmentation.segmenter import Segmenter
+    from vfml.models.segmenter import Segmenter
 
 
 def run_segmentation(
@@ -56,7 +56,7 @@ def run_segmentation(
     if not any(frame.box[2] for frame in training):
         raise InputError("Every training mask is empty. Draw the glottis white on black, and check the mask column.")
 
-    from vfml.segmentation.segmenter import WEIGHTS, Segmenter
+    from vfml.models.segmenter import WEIGHTS, Segmenter
     from vfml.segmentation.training import train
 
     say(f"Training on {len(training)} frames; holding out {len(tested)} frames of {len(held)} subject(s)")

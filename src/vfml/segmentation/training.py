@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from vfml.models.glottis_net import GlottisNet, best_device, has_bfloat16, single_threaded_workers
 from vfml.models.unet import UNet
 from vfml.progress import say, track
 from vfml.segmentation.augmentation import CropSampler
 from vfml.segmentation.frames import Frame
-from vfml.segmentation.network import GlottisNet, best_device, has_bfloat16, single_threaded_workers
 from vfml.storage import atomic
 
 # Each step's batch is cut into this many parts, each computed on one thread and summed in order.

@@ -17,7 +17,7 @@ from safetensors.torch import save_file
 
 from vfml.datasets.video import Image
 from vfml.errors import InputError
-from vfml.segmentation.network import (
+from vfml.models.glottis_net import (
     GlottisNet,
     best_device,
     brightness_table,

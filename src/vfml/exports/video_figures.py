@@ -2,42 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
-from vfml.datasets.video import Image, Video
+from vfml.datasets.video import Video
+from vfml.reporting.overlay import FOUND, brightened, draw_overlay
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, DASHES, GREY, new_figure
 from vfml.signals.video.measures import SECTION_NAMES, Vibration
 from vfml.signals.video.tracing import KYMOGRAM_POSITIONS, Kymograms, Trace, section_at
 from vfml.signals.video.waveform import voiced_segments_s
 
-FOUND, REFERENCE = "#F0E442", "#56B4E9"  # both stand out from red tissue and from grey
 _CYCLES_SHOWN = 8
 _PHASES_SHOWN = 6
-
-
-def draw_overlay(axes: Any, frame: Image, masks: Sequence[Image], focus: Image | None = None) -> None:
-    """A frame, brightened and cropped to `focus` or the masks, with the first mask solid and the second dashed."""
-    rows, columns = np.nonzero(np.any(masks, axis=0) if focus is None else focus)
-    height, width = frame.shape[:2]
-    box = np.s_[0:height, 0:width]
-    if len(rows):
-        half = int(max(24, 0.65 * np.ptp(rows), 0.65 * np.ptp(columns)))
-        y, x = (int(values.min() + values.max()) // 2 for values in (rows, columns))
-        box = np.s_[max(y - half, 0) : y + half, max(x - half, 0) : x + half]
-    axes.imshow(_brightened(frame[box]), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
-    for mask, colour, dash in zip(masks, (FOUND, REFERENCE), DASHES, strict=False):
-        if mask[box].any():
-            axes.contour(mask[box], [127], colors=colour, linewidths=0.8, linestyles=dash)
-    axes.set_axis_off()
-
-
-def _brightened(image: Image) -> np.ndarray:
-    return np.asarray(np.clip(image / max(np.percentile(image, 99), 1), 0, 1) ** 0.8)
 
 
 def vibration_sections(video: Video, vibration: Vibration) -> list[Section]:
@@ -97,7 +74,7 @@ def _waveform(vibration: Vibration, shown: slice) -> Plot:
 
 
 def _kymograms(trace: Trace, kymograms: Kymograms, shown: slice) -> Plot:
-    images = _brightened(kymograms.images[:, shown.start - kymograms.start : shown.stop - kymograms.start])
+    images = brightened(kymograms.images[:, shown.start - kymograms.start : shown.stop - kymograms.start])
     time_ms, half_frame_ms = 1000 * np.arange(shown.start, shown.stop) / trace.fps, 500 / trace.fps
     half_px = images.shape[2] / 2 * kymograms.step_px
     extent = (-half_px, half_px, time_ms[-1] + half_frame_ms, time_ms[0] - half_frame_ms)
