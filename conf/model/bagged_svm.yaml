@@ -1,3 +1,3 @@
-_target_: vfml.models.classic.bagged_svm
+_target_: vfml.models.bagging.BaggedSVM
 n_estimators: 15
 C: 1.0

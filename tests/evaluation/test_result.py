@@ -20,6 +20,8 @@ from sklearn.svm import SVC
 import vfml
 from vfml.evaluation.importance import Importance
 from vfml.evaluation.recipe import Recipe
+from vfml.models.bagging import BaggedSVM
+from vfml.models.catalogue import MODELS
 
 
 def run(table, model="lasso", **options):
@@ -77,7 +79,9 @@ def test_inner_scores_equal_a_plain_loop():
         assert value == pytest.approx(roc_auc_score(y[folds.train[0]], scores[folds.train[0]]))
 
 
-@pytest.mark.parametrize("model", [vfml.Lasso(), vfml.SVM(tol=1e-6)], ids=["lasso", "svm"])
+@pytest.mark.parametrize(
+    "model", [vfml.Lasso(), vfml.SVM(tol=1e-6), BaggedSVM(n_estimators=3)], ids=["lasso", "svm", "bagged"]
+)
 def test_batches_equal_single_fits_with_three_classes_and_uneven_rows(model):
     table = feature_table(12, 6, effect=1.5).iloc[lambda frame: frame.index % 4 < 1 + frame.index // 4 % 4].copy()
     table.loc[:23, "label"] = "other"
@@ -239,6 +243,12 @@ def test_every_model_finds_the_planted_features(model, select):
     result = run(feature_table(15, 15, rows=2, effect=1.8), model, cv=vfml.CV(folds=3), select=select)
     assert result.auc > 0.85
     assert set(Importance.of(result).table["feature"][:3]) == {"x0", "x1", "x2"}
+
+
+@pytest.mark.parametrize("model", sorted(MODELS.keys() - {"vq"}))
+def test_every_model_runs_on_the_smallest_cohort(model):
+    result = run(feature_table(3, 7, rows=1, effect=1), model, permutations=1)
+    assert result.predictions["probability"].between(0, 1).all()
 
 
 def test_probabilities_are_calibrated_and_keep_each_folds_order():

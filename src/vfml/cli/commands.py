@@ -104,6 +104,8 @@ def predict(settings: Settings) -> None:
         write_table(table.assign(**{"simulated_model": True} if model.simulated else {}), scratch / "predictions.csv")
     shown = table.filter(["row" if "row" in table else "path", "subject", "probability", "prediction", "flags"])
     print(shown.head(_SHOWN_ROWS).to_string(index=False, float_format="{:.2f}".format, na_rep=""))
+    for note, count in table["notes"].replace("", None).value_counts().items():
+        print(f"Note on {count} of {len(table)}: {note}")
     if flagged := int(table["flags"].ne("").sum()):
         print(
             f"Warning: {flagged} of {len(table)} inputs are flagged as unlike the training data; do not rely on them."

@@ -11,7 +11,7 @@ MODELS = {
     "rf": "vfml.models.forest.Forest",
     "knn": "vfml.models.classic.neighbours",
     "mlp": "vfml.models.classic.perceptron",
-    "bagged_svm": "vfml.models.classic.bagged_svm",
+    "bagged_svm": "vfml.models.bagging.BaggedSVM",
     "bagged_trees": "vfml.models.classic.bagged_trees",
     "vq": "vfml.models.vq.VQ",
     "dbn": "vfml.models.dbn.DBN",
@@ -40,8 +40,6 @@ def make_model(name: str, **params: Any) -> Any:
 def model_name(model: Any) -> str:
     """What a methods section calls it: the estimator's own ``description`` if it has one."""
     kind = type(model).__name__
-    if kind == "BaggingClassifier" and model.estimator is not None:
-        return f"bagged {model_name(model.estimator)}"
     return str(getattr(model, "description", _WORDS.get(kind, kind)))
 
 

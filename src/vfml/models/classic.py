@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
@@ -21,10 +21,6 @@ def neighbours(n_neighbors: int = 7, **params: Any) -> KNeighborsClassifier:
 def perceptron(**params: Any) -> MLPClassifier:
     defaults = {"hidden_layer_sizes": (32,), "alpha": 1.0, "solver": "lbfgs", "max_iter": 100}
     return MLPClassifier(**defaults | params)
-
-
-def bagged_svm(C: float = 1.0, n_estimators: int = 15, **params: Any) -> BaggingClassifier:
-    return BaggingClassifier(SVC(C=C, gamma="auto"), n_estimators, **params)
 
 
 def bagged_trees(n_estimators: int = 50, **params: Any) -> Forest:
@@ -47,6 +43,4 @@ def space_of(estimator: Any) -> Space:
     """An estimator's own ``search_space``, or ours for a scikit-learn class, or none."""
     if hasattr(estimator, "search_space"):
         return estimator.search_space
-    if isinstance(estimator, BaggingClassifier):
-        return {f"estimator__{name}": values for name, values in space_of(estimator.estimator).items()}
     return _SPACES.get(type(estimator), {})

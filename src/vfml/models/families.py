@@ -8,8 +8,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from vfml.errors import InputError, suggest
+from vfml.models.bagging import BaggedSVM
 from vfml.models.batch import check_training, class_of
-from vfml.models.classic import bagged_svm, perceptron
+from vfml.models.classic import perceptron
 from vfml.models.forest import Forest
 from vfml.models.resampling import balance_classes
 from vfml.models.svm import SVM
@@ -81,7 +82,7 @@ class Families(ClassifierMixin, BaseEstimator):
             case "svm":
                 return SVM(C=self.C)
             case "bagged_svm":
-                return bagged_svm(self.C, n_estimators=10, random_state=self.random_state)
+                return BaggedSVM(self.C, n_estimators=10, random_state=self.random_state)
             case "rf" | "bagged_trees":
                 tried = "sqrt" if self.family == "rf" else 1.0
                 return Forest(self.n_estimators, tried, self.min_samples_leaf, self.random_state)

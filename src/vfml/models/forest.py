@@ -46,7 +46,7 @@ class Forest(ClassifierMixin, BaseEstimator):
 
     @property
     def description(self) -> str:
-        return "bagged decision trees" if self.max_features == 1.0 else "random forest"
+        return "ensemble of bagged decision trees" if self.max_features == 1.0 else "random forest"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         X, labels, weights = check_training(self, X, y, sample_weight)

@@ -107,7 +107,7 @@ def methods(outcome: Outcome, planned: int = 0) -> str:
     if isinstance(outcome, Result):
         parts += _protocol(outcome)
     else:
-        parts.append(f"A {outcome.name}, fitted and calibrated on another cohort, was applied without any change.")
+        parts.append(f"The {outcome.name}, fitted and calibrated on another cohort, was applied without any change.")
     resampled = "pairs" if units.paired else "subjects"
     parts.append(
         f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, "
@@ -168,7 +168,7 @@ def _protocol(result: Result) -> list[str]:
     if "keep" in steps:
         kept = "; the best were kept" if "keep__k" in tuner.space else f"; the best {steps['keep'].k} were kept"
     parts = [
-        f"A {result.name} was evaluated{separate} by {scheme}{repeats}.",
+        f"The {result.name} was evaluated{separate} by {scheme}{repeats}.",
         "Every training set had the same class counts (Austin, Pe'er and Korem 2025), "
         "and every subject the same weight.",
         f"Within each training set, the {count}features were {listed([scaled, *ranking], 'and then')}{kept}.",
