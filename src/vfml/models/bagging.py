@@ -17,7 +17,7 @@ from vfml.search.space import Space
 class BaggedSVM(ClassifierMixin, BaseEstimator):
     """The mean decision value of ``n_estimators`` SVMs, each on a bootstrap sample.
 
-    Samples are drawn within each class. scikit-learn's bagging draws across them, and so loses a small class altogether.
+    Samples are drawn within each class. scikit-learn's bagging draws across them, and can lose a small class.
     """
 
     description: ClassVar[str] = "ensemble of bagged support vector machines"
