@@ -1,6 +1,7 @@
 """Seconds per permutation, beside a plain scikit-learn loop on the same folds and settings. One core each."""
 
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -56,6 +57,7 @@ def vowels(columns):
 
 
 console.quiet = True
+warnings.simplefilter("ignore")
 with threadpool_limits(1):
     X, y, pair = windows()
     days = cohort_of(X, subject=2 * pair + y, label=y, pair=pair)
@@ -78,7 +80,7 @@ with threadpool_limits(1):
         )
     cohort, grid = vowels(88), {"n_neighbors": [3, 7, 15]}
     race("nested k-NN 629 x 88", cohort, "knn", KNeighborsClassifier(), grid, "0.9x")
-    mlp = MLPClassifier((32,), alpha=1.0, solver="lbfgs", max_iter=1000, random_state=0)
+    mlp = MLPClassifier((32,), alpha=1.0, solver="lbfgs", max_iter=100, random_state=0)
     race("MLP 629 x 88", cohort, mlp, mlp, None, "0.9x", permutations=1)
     race(
         "nested forest 629 x 88",

@@ -1,5 +1,7 @@
 """Where work runs. There is one level of parallelism, and results do not depend on it."""
 
+import atexit
+import gc
 import os
 import signal
 import threading
@@ -74,6 +76,8 @@ def _serve(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     console.quiet = True
+    gc.set_threshold(100_000)
+    atexit.register(os._exit, 0)  # the parent waits for this, and unloading the libraries takes a second
     threading.Thread(target=watch, daemon=True).start()
 
 

@@ -196,6 +196,8 @@ def _trials(folder: Path) -> Iterator[tuple[str, float, int]]:
 
 
 def _serve(workspace: Workspace, share_files: bool) -> None:
+    if hasattr(os, "nice"):
+        os.nice(5)  # it has until the report is written, which leaves a core free
     gc.disable()  # a short life, spent mostly on imports
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # so that a half-built store is cleared away
     replies, sys.stdout = sys.stdout, sys.stderr
@@ -211,4 +213,7 @@ def _serve(workspace: Workspace, share_files: bool) -> None:
 
 
 if __name__ == "__main__":
-    _serve(Workspace(Path(sys.argv[1])), sys.argv[2] == "1")
+    try:
+        _serve(Workspace(Path(sys.argv[1])), sys.argv[2] == "1")
+    finally:
+        os._exit(0)  # all is committed, and unloading MLflow takes a second

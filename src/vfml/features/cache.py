@@ -23,7 +23,9 @@ class Cache:
 
     folder: Path | None
 
-    def measure(self, extractor: Extractor, recording: Recording) -> tuple[Measured | Unusable, str]:
+    def measure(
+        self, extractor: Extractor, recording: Recording, *, only_cached: bool = False
+    ) -> tuple[Measured | Unusable | None, str]:
         """The recording's measures, from the cache if they are there, and a key for its content."""
         contents = [self._content(path) for path in extractor.sources(recording)]
         content = digest(contents[:1], recording.source, recording.channel or 0)
@@ -33,6 +35,8 @@ class Cache:
         )
         entry = self.folder and self.folder / "features" / extractor.name / f"{key}.arrays"
         stored = entry and load_arrays(entry)
+        if not stored and only_cached:
+            return None, content
         if not stored:
             try:
                 stored = _pack(extractor.measure(recording))

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations
+from itertools import combinations, takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -43,10 +44,17 @@ class Extraction:
     def measure(self) -> dict[str, Measured]:
         """Every usable recording's measures, by id."""
         recordings = self.cohort.rows()
-        work = partial(_measure, self.extractor, Cache(self.cache))
-        outcomes = self.engine.map(work, recordings, label="Measuring recordings", threads=self.extractor.threads)
+        cache, threads = Cache(self.cache), self.extractor.threads
+        outcomes: dict[str, tuple[Any, str]] = {}
+        if self.cache and not threads:  # so that a cached cohort starts no processes
+            found = ((item.id, cache.measure(self.extractor, item, only_cached=True)) for item in recordings)
+            outcomes = dict(takewhile(lambda entry: entry[1][0] is not None, found))
+        left = recordings[len(outcomes) :]
+        work = partial(_measure, self.extractor, cache)
+        done = self.engine.map(work, left, label="Measuring recordings", threads=threads) if left else []
+        outcomes |= zip((item.id for item in left), done, strict=True)
         measured, faults = {}, []
-        for recording, (outcome, content) in zip(recordings, outcomes, strict=True):
+        for recording, (outcome, content) in zip(recordings, outcomes.values(), strict=True):
             if isinstance(outcome, InputError):
                 faults += _located(recording, outcome)
             elif isinstance(outcome, Unusable):
@@ -145,7 +153,7 @@ def _located(recording: Recording, error: InputError) -> list[str]:
     return [f"{recording.origin}: {fault}" if recording.origin else fault for fault in error.faults]
 
 
-def _measure(extractor: Extractor, cache: Cache, recording: Recording) -> tuple[Measured | Unusable | InputError, str]:
+def _measure(extractor: Extractor, cache: Cache, recording: Recording) -> tuple[Any, str]:
     try:
         return cache.measure(extractor, recording)
     except InputError as error:

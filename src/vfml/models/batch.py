@@ -14,6 +14,7 @@ Other optional class attributes of an estimator:
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
@@ -86,14 +87,28 @@ class Moments:
         """Missing values are 0 here."""
         if self.gaps.size:
             self.centred[missing] = 0.0
-        self._squares = np.square(self.centred)
+
+    @cached_property
+    def _squares(self) -> np.ndarray:
+        return np.square(self.centred)
 
     def scaling(self, weights: np.ndarray) -> Scaling:
         """The scaling of each row of ``weights`` (folds, rows)."""
-        shares = weights / weights.sum(axis=1, keepdims=True, dtype=float)
-        first, second = shares @ self.centred, shares @ self._squares
+        # A subject's rows lie together and weigh the same, so each such run is summed once for all folds.
+        starts = np.flatnonzero(np.append(True, (weights[:, 1:] != weights[:, :-1]).any(axis=0)))
+        totals = weights.sum(axis=1, keepdims=True, dtype=float)
+        if len(starts) > len(self.centred) // 8:
+            shares, sums = weights / totals, (self.centred, self._squares, ~self.missing)
+        else:
+            shares, runs = weights[:, starts] / totals, np.split(self.centred, starts[1:])
+            sums = (
+                np.array([run.sum(axis=0) for run in runs]),
+                np.array([np.einsum("ij,ij->j", run, run) for run in runs]),
+                np.add.reduceat(~self.missing, starts, dtype=float),
+            )
+        first, second = shares @ sums[0], shares @ sums[1]
         present = np.ones_like(first)
-        present[:, self.gaps] = shares @ ~self.missing
+        present[:, self.gaps] = shares @ sums[2]
         mean = first / np.maximum(present, 1e-300)
         variance = second - first * mean
         scale = np.where(variance > 1e-13 * second, np.sqrt(np.abs(variance)), np.inf)

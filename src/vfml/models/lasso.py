@@ -1,13 +1,14 @@
 """Logistic regression with an L1 penalty."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
+from threadpoolctl import ThreadpoolController
 
 from vfml.errors import InputError
 from vfml.models.batch import Batch, Moments, against_rest, check_training, class_of
@@ -15,6 +16,7 @@ from vfml.models.lasso_solver import Problem, solve_path
 from vfml.search.space import Space
 
 _TUNING_TOLERANCE = 1e-4
+_libraries = cache(ThreadpoolController)
 
 
 class Lasso(ClassifierMixin, BaseEstimator):
@@ -109,7 +111,9 @@ class LassoFits:
             problem = problem.restandardised(self._squares)
         tolerance = max(self.model.tol, _TUNING_TOLERANCE) if batch.tuning else self.model.tol
         path = np.empty((len(alphas), *problem.scale.shape))
-        for group in np.unique(batch.alike):
-            own = np.flatnonzero(batch.alike == group)
-            path[:, own] = solve_path(problem.fits(own), alphas, tolerance)
+        # The solver's products are cache-sized, and threads only slow them down.
+        with _libraries().limit(limits=1, user_api="blas"):
+            for group in np.unique(batch.alike):
+                own = np.flatnonzero(batch.alike == group)
+                path[:, own] = solve_path(problem.fits(own), alphas, tolerance)
         return problem, path

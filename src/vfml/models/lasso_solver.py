@@ -90,7 +90,8 @@ def solve_path(problem: Problem, alphas: list[float], tolerance: float) -> np.nd
         if count > 1:
             middle, hessian = _solve(pooled, alphas[index], middle, max(tolerance, 3e-3), hessian)
             start = np.where(problem.scale < 1e20, middle, 0.0)
-        path[index], _ = _solve(problem, alphas[index], start, tolerance, hessian)
+        # With many fits, a fresh Hessian costs less than the steps that it saves.
+        path[index], _ = _solve(problem, alphas[index], start, tolerance, hessian if count < 40 else None)
         middle = middle if count > 1 else path[index]
     for index, fit in np.argwhere(~path[:, :, 1:].any(axis=2)):
         share = np.average(problem.y, weights=problem.weights[fit].astype(float))
