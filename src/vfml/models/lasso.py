@@ -111,9 +111,11 @@ class LassoFits:
             problem = problem.restandardised(self._squares)
         tolerance = max(self.model.tol, _TUNING_TOLERANCE) if batch.tuning else self.model.tol
         path = np.empty((len(alphas), *problem.scale.shape))
-        # The solver's products are cache-sized, and threads only slow them down.
-        with _libraries().limit(limits=1, user_api="blas"):
+        # The solver's products are cache-sized, so the threads that linear algebra may use do better on whole fits.
+        blas = _libraries().select(user_api="blas")
+        threads = min((library["num_threads"] for library in blas.info()), default=1)
+        with blas.limit(limits=1):
             for group in np.unique(batch.alike):
                 own = np.flatnonzero(batch.alike == group)
-                path[:, own] = solve_path(problem.fits(own), alphas, tolerance)
+                path[:, own] = solve_path(problem.fits(own), alphas, tolerance, threads)
         return problem, path

@@ -5,6 +5,7 @@ column that flags the gaps. So all folds share one design matrix, and folds that
 """
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -78,21 +79,30 @@ class Problem:
         return self.design, self.y, self.weights, self.gaps, self.fill
 
 
-def solve_path(problem: Problem, alphas: list[float], tolerance: float) -> np.ndarray:
+def solve_path(problem: Problem, alphas: list[float], tolerance: float, threads: int = 1) -> np.ndarray:
     """Coefficients (alphas, fits, 1 + columns), solved from the strongest penalty down with warm starts."""
     count, width = problem.scale.shape
     path = np.empty((len(alphas), count, width))
     problem = problem.used_rows()
     pooled = problem.pooled()
     middle, hessian = np.zeros((1, width)), None
+    shares = np.array_split(np.arange(count), max(1, min(threads, count // 8, problem.weights.size // 500_000)))
     for index in np.argsort(alphas)[::-1]:
-        start = middle
-        if count > 1:
-            middle, hessian = _solve(pooled, alphas[index], middle, max(tolerance, 3e-3), hessian)
-            start = np.where(problem.scale < 1e20, middle, 0.0)
-        # With many fits, a fresh Hessian costs less than the steps that it saves.
-        path[index], _ = _solve(problem, alphas[index], start, tolerance, hessian if count < 40 else None)
-        middle = middle if count > 1 else path[index]
+        alpha = alphas[index]
+        if count == 1:
+            path[index], hessian = _solve(problem, alpha, middle, tolerance, hessian)
+            middle = path[index]
+            continue
+        middle, hessian = _solve(pooled, alpha, middle, max(tolerance, 3e-3), hessian)
+        if count >= 40 and hessian is not None:  # a fresh one costs less than the steps that it saves
+            hessian = _hessian(pooled, middle)
+        start = np.where(problem.scale < 1e20, middle, 0.0)
+        jobs = [(problem.fits(own), alpha, start[own], tolerance, hessian) for own in shares]
+        if len(jobs) == 1:
+            path[index] = _solve(*jobs[0])[0]
+        else:
+            with ThreadPoolExecutor(len(jobs)) as pool:
+                path[index] = np.vstack([solved for solved, _ in pool.map(_solve, *zip(*jobs, strict=True))])
     for index, fit in np.argwhere(~path[:, :, 1:].any(axis=2)):
         share = np.average(problem.y, weights=problem.weights[fit].astype(float))
         path[index, fit, 0] = np.round(np.log(share / (1 - share)), 5)
