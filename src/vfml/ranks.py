@@ -1,6 +1,7 @@
 """Weighted rank statistics along the last axis. Leading axes broadcast: folds, candidates or bootstrap draws."""
 
 import numpy as np
+from numba import njit
 
 
 def auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -23,15 +24,28 @@ def auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.nda
 
 def _reweighted_auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """One set of scores under many weightings, which is fastest if ``weights`` is in Fortran order."""
-    controls = np.flatnonzero(~positive)
-    controls = controls[np.argsort(scores[controls])]
-    below = np.zeros((len(controls) + 1, *weights.T.shape[1:]))
-    np.cumsum(weights.T[controls], axis=0, out=below[1:])
-    beaten = below[np.searchsorted(scores[controls], scores[positive], "left")]
-    beaten += below[np.searchsorted(scores[controls], scores[positive], "right")]
-    cases = weights.T[positive]
+    order = np.argsort(scores)
+    by_unit = np.ascontiguousarray(weights.reshape(-1, len(scores)).T, float)
+    won, cases, controls = _sweep(order, scores[order].astype(float), positive[order], by_unit)
     with np.errstate(invalid="ignore", divide="ignore"):
-        return (np.einsum("i...,i...->...", cases, beaten) / (2 * cases.sum(axis=0, dtype=float) * below[-1])).T
+        return (won / (cases * controls)).reshape(weights.shape[:-1])
+
+
+@njit(cache=True, nogil=True)
+def _sweep(order: np.ndarray, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """From the lowest score up: per weighting, the comparisons won, and the weights of cases and of controls."""
+    totals, tied = np.zeros((3, weights.shape[1])), np.zeros((2, weights.shape[1]))
+    for place in range(len(order)):
+        side, own = tied[1 if positive[place] else 0], weights[order[place]]
+        for k in range(len(own)):
+            side[k] += own[k]
+        if place + 1 == len(order) or scores[place + 1] != scores[place]:
+            for k in range(len(own)):
+                totals[0, k] += tied[1, k] * (totals[2, k] + tied[0, k] / 2)
+                totals[1, k] += tied[1, k]
+                totals[2, k] += tied[0, k]
+                tied[0, k] = tied[1, k] = 0.0
+    return totals
 
 
 def macro_auc(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> None:
         _run(parse(sys.argv[1:] if argv is None else argv))
     except InputError as error:
         shown = InputError(*error.faults[:_SHOWN_FAULTS])
-        more = f"\n  ... and {len(error.faults) - _SHOWN_FAULTS} more; `vfml check` lists all." * (
+        more = f"\n  ... and {len(error.faults) - _SHOWN_FAULTS} more. For a cohort, `vfml check` lists all." * (
             shown.faults != error.faults
         )
         _fail(f"{shown}{more}", 2)

@@ -158,6 +158,5 @@ def _require_subjects(examples: Examples) -> None:
     ]
     if faults:
         reasons = examples.excluded["reason"].value_counts().head(5)
-        raise InputError(
-            *faults, *(f"{count} recording(s) were excluded: {reason}" for reason, count in reasons.items())
-        )
+        excluded = [f"{count} recording(s) of '{cohort.name}' were excluded: {why}." for why, count in reasons.items()]
+        raise InputError(*excluded, *(faults if counts.any() or not excluded else []))

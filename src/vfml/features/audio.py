@@ -109,7 +109,10 @@ class AudioExtractor(Extractor):
         rate_hz = self.rate_hz or min(native_hz, self.highest_rate_hz)
         narrow_hz = rate_hz if self.band_hz in (None, rate_hz // 2) else 2 * self.band_hz
         if native_hz < narrow_hz:
-            raise Unusable(f"recorded at a sample rate below the {narrow_hz} Hz that these features were set up for")
+            raise Unusable(
+                f"recorded at a sample rate below the {narrow_hz} Hz that these features were set up for; "
+                "train with a lower features.rate_hz to use it"
+            )
         if len(samples) < self.min_duration_s * native_hz:
             raise Unusable(f"shorter than {self.min_duration_s:g} s (features.min_duration_s)")
         if len(samples) < self.shortest_s * native_hz:

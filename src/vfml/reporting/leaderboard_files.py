@@ -42,9 +42,10 @@ def readable(board: Board) -> pd.DataFrame:
         line = {
             "Rank": number(row["rank"], "d"),
             "Run": f"{BASELINE} ({row['run']})" if pd.isna(row["rank"]) else row["run"],
+            "Model": "" if pd.isna(row["rank"]) else row["model"],
             "Features": row["features"],
             f"{_METRICS[board.metric]} (95% interval)": interval(row, board.metric, ".3f"),
-            "Difference from leader": "leader" if row["rank"] == 1 else interval(row, "difference", "+.3f") + tie,
+            "Difference from leader": "leader" if row["rank"] == 1 else interval(row, "difference", "+z.3f") + tie,
         }
         names = (
             {"dice": "Dice"} if board.metric == "iou" else {"p": "p", "brier": "Brier", "matched_auc": "Matched AUC"}
@@ -85,12 +86,21 @@ def write_leaderboard(boards: list[Board], folder: Path) -> None:
                 )
             sections.append(Section(board.title, blocks))
     lead = [
-        "Runs are ranked only against those with the same cohort, labels and folds.",
+        _standing(boards[0]),
+        "Runs are ranked only against those with the same cohort, labels and folds. "
         "A tie means that the 95% interval of the paired difference from the leader includes 0.",
     ]
     write_report(
         folder / "leaderboard.html", "Leaderboard", lead, sections, simulated=all(board.simulated for board in boards)
     )
+
+
+def _standing(board: Board) -> str:
+    runs = board.rows[board.rows["rank"].notna()]
+    leader, ties = runs.iloc[0], int(runs["tied_with_leader"].iloc[1:].sum())
+    rest = f"; {ties} of the other {len(runs) - 1} runs tie with it" if len(runs) > 1 else ""
+    cohort = board.title.rpartition(":")[0]
+    return f"{leader['name']} leads on {cohort} with an {_METRICS[board.metric]} of {leader[board.metric]:.2f}{rest}."
 
 
 def _forest(board: Board, table: pd.DataFrame) -> Figure:
