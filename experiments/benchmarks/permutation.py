@@ -1,6 +1,5 @@
 """Seconds per permutation, beside a plain scikit-learn loop on the same folds and settings. One core each."""
 
-import time
 import warnings
 
 import numpy as np
@@ -21,30 +20,31 @@ from vfml.evaluation.permutation import Shuffler
 from vfml.progress import console
 
 
-def race(job, cohort, ours, plain, grid, target, *, space=None, peer_folds=None, permutations=3):
+def race(job, cohort, ours, plain, grid, target, *, space=None, peer_folds=None, repeats=1):
     """The loop is timed on ``peer_folds`` outer folds and scaled up, where a whole permutation would take minutes."""
     search = vfml.Search("grid" if grid else "none", space=space)
     result = vfml.evaluate(cohort, ours, search=search, permutations=0, engine=vfml.Engine(1))
-    ours_s = seconds(lambda: result.permute(permutations), 1, warm=False) / permutations
     units, X = result.units, result.nested.X
     labels = Shuffler(units).draw(0, 0)
     folds, y = result.nested.split(labels), np.repeat(labels, units.sizes)
     timed = min(peer_folds or len(folds), len(folds))
-    start = time.perf_counter()
-    for k in range(timed):
-        train, test = (np.repeat(mask[k], units.sizes) for mask in (folds.train, folds.test))
-        model = Pipeline([("scale", StandardScaler()), ("model", plain)])
-        if grid:
-            inner = zip(folds.inner_train[k], folds.inner_test[k], strict=True)
-            splits = [[np.flatnonzero(np.repeat(mask, units.sizes)[train]) for mask in both] for both in inner]
-            model = GridSearchCV(
-                model, {f"model__{name}": values for name, values in grid.items()}, cv=splits, scoring="roc_auc"
-            )
-        model.fit(X[train], y[train])
-        (getattr(model, "decision_function", None) or model.predict_proba)(X[test])
-    compare(
-        f"One permutation, {job}", ours_s, "scikit-learn", (time.perf_counter() - start) * len(folds) / timed, target
-    )
+
+    def loop():
+        for k in range(timed):
+            train, test = (np.repeat(mask[k], units.sizes) for mask in (folds.train, folds.test))
+            model = Pipeline([("scale", StandardScaler()), ("model", plain)])
+            if grid:
+                inner = zip(folds.inner_train[k], folds.inner_test[k], strict=True)
+                splits = [[np.flatnonzero(np.repeat(mask, units.sizes)[train]) for mask in both] for both in inner]
+                candidates = {f"model__{name}": values for name, values in grid.items()}
+                model = GridSearchCV(model, candidates, cv=splits, scoring="roc_auc")
+            model.fit(X[train], y[train])
+            (getattr(model, "decision_function", None) or model.predict_proba)(X[test])
+
+    # In turn, so that a slow spell of the machine meets both sides.
+    times = [[seconds(work, 1, warm=False) for work in (lambda: result.permute(1), loop)] for _ in range(repeats)]
+    ours_s, peer_s = np.min(times, axis=0)
+    compare(f"One permutation, {job}", ours_s, "scikit-learn", peer_s * len(folds) / timed, target)
 
 
 def cohort_of(X, **columns):
@@ -79,9 +79,9 @@ with threadpool_limits(1):
             peer_folds=10 if columns < 100 else 2,
         )
     cohort, grid = vowels(88), {"n_neighbors": [3, 7, 15]}
-    race("nested k-NN 629 x 88", cohort, "knn", KNeighborsClassifier(), grid, "0.9x")
+    race("nested k-NN 629 x 88", cohort, "knn", KNeighborsClassifier(), grid, "0.9x", repeats=3)
     mlp = MLPClassifier((32,), alpha=1.0, solver="lbfgs", max_iter=100, random_state=0)
-    race("MLP 629 x 88", cohort, mlp, mlp, None, "0.9x", permutations=1)
+    race("MLP 629 x 88", cohort, mlp, mlp, None, "0.9x", repeats=7)
     race(
         "nested forest 629 x 88",
         cohort,
@@ -90,5 +90,4 @@ with threadpool_limits(1):
         {"min_samples_leaf": [1, 5]},
         "0.9x",
         peer_folds=2,
-        permutations=1,
     )

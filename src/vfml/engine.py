@@ -63,6 +63,7 @@ class Engine:
             parallel = joblib.Parallel(jobs, return_as="generator")
         with threadpool_limits(1), catch_warnings():
             filterwarnings("ignore", message=".*adjusting the input task iterator")  # stopping early is intended
+            filterwarnings("ignore", message="A worker stopped")  # joblib replaces one that grew by importing torch
             yield from parallel(joblib.delayed(function)(item) for item in items)
 
 

@@ -38,7 +38,7 @@ class BaggedSVM(ClassifierMixin, BaseEstimator):
 
     def fit_many(self, X: np.ndarray) -> "_BaggedFits | None":
         fits = SVM(self.C).fit_many(X)
-        return fits and _BaggedFits(self, fits)
+        return None if fits is None else _BaggedFits(self, fits)
 
     def bags(self, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
         """(bags, rows): the weights of bootstrap samples from the rows that have weight."""

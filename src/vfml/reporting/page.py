@@ -88,5 +88,5 @@ def cell(value: Any) -> str:
     if value is None or value is pd.NA or (isinstance(value, float) and math.isnan(value)):
         return "\u2013"
     if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 100 or value == 0 else f"{value:#.3g}"
+        return f"{value:z,.0f}" if abs(value) >= 100 or value == 0 else f"{value:#.3g}"
     return str(value)

@@ -83,6 +83,8 @@ def cohort(outcome: Outcome) -> Section:
             "Columns not used as features: " + listed(f"{name} ({why})" for name, why in left_out.items()) + "."
         )
     by_class = examples.excluded["label"].value_counts().to_dict()
+    remarks = " ".join(block for block in blocks if isinstance(block, str))
+    blocks = [remarks, *(block for block in blocks if not isinstance(block, str))]
     return Section("Who was included", blocks, {"excluded": {name: by_class.get(name, 0) for name in units.classes}})
 
 
