@@ -30,7 +30,7 @@ class Run(OutputFolder):
     @property
     def checkpoints(self) -> Path:
         """A folder for work that a rerun after a kill can resume from. ``finish`` removes it."""
-        folder = self.folder / f".checkpoints-{self.key[:12]}"
+        folder = self.folder.absolute() / f".checkpoints-{self.key[:12]}"
         folder.mkdir(parents=True, exist_ok=True)
         return folder
 

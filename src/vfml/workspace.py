@@ -26,7 +26,7 @@ class Workspace:
 
     @property
     def cache(self) -> Path:
-        return self.folder / "cache"
+        return self.folder.absolute() / "cache"  # workers may run in another folder
 
     def output(self, kind: str, name: str, key: str) -> Path:
         """The default folder of a command's output."""

@@ -5,6 +5,7 @@ import csv
 import io
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 from cohorts import feature_table
@@ -117,6 +118,11 @@ def test_a_table_past_the_limit_is_refused(tmp_path):
     (tmp_path / "wide.csv").write_text(("x," * tables.MAX_COLUMNS + "y\n") * 2)
     with pytest.raises(InputError, match="limit is 50,000"):
         read_table(tmp_path / "wide.csv")
+    book = openpyxl.Workbook()
+    book.active["A1"], book.active["XFD1000000"] = "subject", "stray"
+    book.save(tmp_path / "stray.xlsx")
+    with pytest.raises(InputError, match="16,384,000,000 cells"):
+        read_table(tmp_path / "stray.xlsx")
 
 
 CELLS = (

@@ -92,8 +92,8 @@ def load(arguments: Arguments, overrides: tuple[Override, ...]) -> Settings:
         resolved: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
         raise InputError(f"The settings cannot be resolved: {str(error).splitlines()[0]}") from None
-    for key in ("seed", "permutations"):
-        _check_value(key, resolved[key], int)
+    for key, kind in (("seed", int), ("permutations", int | None)):
+        _check_value(key, resolved[key], kind)
         if (resolved[key] or 0) < 0:
             raise InputError(f"{key} is {resolved[key]}. Give 0 or more.")
     return Settings(resolved, choices, arguments, overrides)
@@ -172,10 +172,9 @@ def _check_key(key: str, values: dict[str, Any], available: Iterable[str]) -> No
 
 
 def _check_value(key: str, value: Any, annotation: Any) -> None:
-    options = [kind for kind in getattr(annotation, "__args__", [annotation]) if kind is not type(None)]
-    if value is not None and len(options) == 1 and not hasattr(annotation, "__origin__") and options[0] in _KINDS:
-        types, words = _KINDS[options[0]]
-        if type(value) not in types:
+    for kind, (types, words) in _KINDS.items():
+        expected = annotation is kind or (annotation == kind | None and value is not None)
+        if expected and type(value) not in types:
             raise InputError(f"{key} is {value!r}. Give {words}.")
 
 

@@ -58,13 +58,15 @@ class Study:
     @classmethod
     def of(cls, settings: Settings) -> "Study":
         """Everything that can be checked without reading any data."""
-        from vfml.models.catalogue import check_rows
+        from vfml.models.catalogue import WrongFeatures, check_features
 
         model = settings.build("model")
-        if getattr(model, "task", None) == "segmentation":
-            return cls(settings, model, {})
         from_table = settings["dataset"]["_target_"].endswith("read_features")
-        check_rows(model, "recording" if from_table else settings.build("features").rows)
+        if getattr(model, "task", None) == "segmentation":
+            if from_table or settings.given("features"):
+                raise WrongFeatures("A segmenter cannot use features: it trains on images. Choose another model.")
+            return cls(settings, model, {})
+        check_features(model, "table" if from_table else settings.build("features").name)
         set_by_hand = [item.key.removeprefix("model.") for item in settings.overrides if item.key.startswith("model.")]
         protocol = {group: settings.build(group) for group in ("cv", "select")}
         protocol["search"] = settings.build("search", fixed=set_by_hand)
@@ -176,7 +178,7 @@ def _code(model_file: str) -> str:
 def _sweep(members: list[Settings], engine: "Engine", workspace: Workspace, tracker: Tracker) -> None:
     from vfml.cli.commands import show_leaderboard
     from vfml.engine import Engine
-    from vfml.models.catalogue import WrongRows
+    from vfml.models.catalogue import WrongFeatures
 
     studies, failures, unsuited = [], [], {}
     for settings in members:
@@ -184,7 +186,7 @@ def _sweep(members: list[Settings], engine: "Engine", workspace: Workspace, trac
             studies.append(Study.of(settings))
         except InputError as error:
             say(f"Skipping {_label(settings)}: {error}")
-            if isinstance(error, WrongRows):
+            if isinstance(error, WrongFeatures):
                 unsuited[settings.choices["model"]] = f"{_label(settings)}: {error}"
             else:
                 failures.append(f"{_label(settings)}: {error}")

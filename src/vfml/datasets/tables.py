@@ -1,6 +1,7 @@
 """Tables as people save them: delimited text in any encoding, workbooks and Parquet."""
 
 import csv
+import fnmatch
 import io
 import re
 import unicodedata
@@ -147,6 +148,13 @@ def _read_workbook(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:
             _limit(path, "bytes unpacked", sum(item.file_size for item in archive.infolist()), MAX_BYTES)
+            # One stray cell far away makes the reader allocate the whole rectangle.
+            for name in fnmatch.filter(archive.namelist(), "xl/worksheets/*.xml"):
+                with archive.open(name) as sheet_file:
+                    corner = re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', sheet_file.read(4096))
+                if corner:
+                    width = sum((letter - 64) * 26**place for place, letter in enumerate(corner[1][::-1]))
+                    _limit(path, "cells", width * int(corner[2]), MAX_CELLS)
     with pd.ExcelFile(path, engine="calamine") as book:
         chosen = pd.DataFrame()
         for name in book.sheet_names:

@@ -24,7 +24,7 @@ from vfml.evaluation.splits import CV, Folds
 from vfml.evaluation.units import LEAST_PER_CLASS, Units
 from vfml.features.base import Examples
 from vfml.features.extraction import extract
-from vfml.models.catalogue import check_rows, make_model, model_name
+from vfml.models.catalogue import check_features, make_model, model_name
 from vfml.models.lasso import Lasso
 from vfml.ranks import macro_auc
 from vfml.search.tuning import Search
@@ -117,7 +117,7 @@ def evaluate(
     """
     examples = data if isinstance(data, Examples) else extract(data)
     estimator = make_model(model) if isinstance(model, str) else model
-    check_rows(estimator, examples.rows)
+    check_features(estimator, examples.extractor.name if examples.extractor else "table")
     planned = planned_permutations(estimator, permutations)
     units, notes = checked_units(examples, by)
     recipe = Recipe(

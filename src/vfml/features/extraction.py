@@ -114,7 +114,7 @@ def extract(
         return Examples(table, cohort.subset(table.index), excluded=excluded, fingerprints=keys)
     if extractor is None:
         raise InputError(f"The cohort '{cohort.name}' lists recordings. Choose a feature set, such as features=voice.")
-    extraction = Extraction.start(extractor, cohort, None if cache is None else Path(cache), engine)
+    extraction = Extraction.start(extractor, cohort, None if cache is None else Path(cache).absolute(), engine)
     examples = extraction.examples()
     if faults := extraction.shared_signals():
         raise InputError(*faults)
@@ -133,7 +133,9 @@ def cohort_of_files(target: Path, suffixes: Sequence[str]) -> Cohort:
     if not paths:
         raise InputError(f"{target} holds no {', '.join(suffixes)} files. Point input= at a recording or their folder.")
     index = pd.Index([str(path) for path in paths], name="recording")
-    return Cohort(pd.DataFrame({"path": paths, "subject": None, "origin": ""}, index), target.stem)
+    return Cohort(
+        pd.DataFrame({"path": [path.absolute() for path in paths], "subject": None, "origin": ""}, index), target.stem
+    )
 
 
 def file_faults(extractor: Extractor, cohort: Cohort) -> list[str]:

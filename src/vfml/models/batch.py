@@ -9,7 +9,7 @@ Other optional class attributes of an estimator:
 
 - ``search_space``: see ``vfml.search.space``.
 - ``standardize = False``: its input is imputed but not scaled.
-- ``needs_rows``: the kinds of rows that it can use, such as ``("frame",)``.
+- ``needs_features``: the only feature sets that it can use, such as ``("kymogram",)``.
 """
 
 from collections.abc import Mapping

@@ -27,7 +27,7 @@ _WORDS = {
 }
 
 
-class WrongRows(InputError):
+class WrongFeatures(InputError):
     """The model cannot use this kind of features."""
 
 
@@ -43,11 +43,9 @@ def model_name(model: Any) -> str:
     return str(getattr(model, "description", _WORDS.get(kind, kind)))
 
 
-def check_rows(model: Any, rows: str) -> None:
-    """Stop if the model cannot use a feature set with this kind of rows."""
-    if rows not in (needs := getattr(model, "needs_rows", (rows,))):
-        example = " such as features=cepstral" if "frame" in needs else ""
-        raise WrongRows(
-            f"The {model_name(model)} needs a row for each {' or '.join(needs)}, and these features have one for "
-            f"each {rows}. Choose other features{example}, or another model."
+def check_features(model: Any, features: str) -> None:
+    """Stop if the model cannot use the feature set of this name."""
+    if features not in (needs := getattr(model, "needs_features", (features,))):
+        raise WrongFeatures(
+            f"The {model_name(model)} cannot use '{features}' features. Choose features={needs[0]}, or another model."
         )

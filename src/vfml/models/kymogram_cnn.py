@@ -20,6 +20,7 @@ class KymogramCNN(LogitClassifier):
 
     description: ClassVar[str] = "convolutional network on kymogram images"
     standardize: ClassVar[bool] = False
+    needs_features: ClassVar = ("kymogram",)
 
     def __init__(
         self, *, width: int = 8, steps: int = 150, learning_rate: float = 0.01, random_state: int | None = 0

@@ -12,3 +12,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 Space = Mapping[str, Sequence[Any] | Mapping[str, Any]]
+
+
+def is_searchable(values: Any) -> bool:
+    if not isinstance(values, Mapping):
+        return isinstance(values, list | tuple) and len(values) > 0
+    ends = [values.get("low"), values.get("high")]
+    if not all(isinstance(end, int | float) for end in ends) or values.keys() - {"low", "high", "log", "grid"}:
+        return False
+    return values["low"] <= values["high"] and (values["low"] > 0 or not values.get("log"))

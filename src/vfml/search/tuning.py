@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vfml.errors import InputError, suggest
-from vfml.search.space import Space
+from vfml.search.space import Space, is_searchable
 
 Params = Mapping[str, Any]
 Objective = Callable[[np.ndarray, list[Params]], np.ndarray]
@@ -41,6 +41,14 @@ class Search:
             raise InputError(f"There is no search '{self.sampler}'. {suggest(self.sampler, ['none', *SAMPLERS])}")
         if self.metric not in ("auc", "mcc"):
             raise InputError(f"search.metric is '{self.metric}'. Choose auc or mcc.")
+        if not isinstance(self.space or {}, Mapping):
+            raise InputError(f"search.space is {self.space!r}. Write it like {{C:[1,10]}}.")
+        for name, values in (self.space or {}).items():
+            if not is_searchable(values):
+                raise InputError(
+                    f"search.space has {values!r} for '{name}'. Give a list of choices, or a range like "
+                    "{low:0.1,high:10.0,log:true}, above 0 if it is logarithmic."
+                )
         if self.trials is not None and self.trials < 1:
             raise InputError(f"search.trials is {self.trials}. Give 1 or more, or use search=none.")
 
