@@ -187,7 +187,8 @@ def test_the_permutation_test_finds_an_effect_and_stops_early_without_one():
     assert (found.permutations.p, found.permutations.at_floor, found.finding) == (1 / 40, True, "voice")
     assert found.nested.auc(found.units.y) == found.auc
     null = run(feature_table(seed=2), "svm", permutations=999)
-    assert null.permutations.n < 500
+    assert null.permutations.n < 999
+    assert null.permutations.exceeded == 100
     assert null.permutations.p > 0.1
     assert null.finding == "no_evidence"
 

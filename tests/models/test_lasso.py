@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import check_estimator
+from threadpoolctl import threadpool_limits
 
 from vfml import SVM, InputError, Lasso
 from vfml.models.batch import Batch
@@ -76,6 +77,20 @@ def test_optimality_conditions_hold(seed, rows, columns, log_alpha):
     assert abs(residuals.mean()) < 2e-5
     assert np.abs(gradient).max() < alpha + 2e-5
     np.testing.assert_allclose(gradient[coef != 0], -alpha * np.sign(coef[coef != 0]), atol=2e-5)
+
+
+def test_a_large_batch_is_the_same_on_several_threads():
+    random = np.random.default_rng(0)
+    X = random.normal(size=(25_000, 6))
+    y = (X[:, 0] + random.logistic(size=len(X)) > 0).astype(int)
+    weights = (np.arange(len(X)) // 500 != np.arange(50)[:, None]).astype("float32")
+    fits, solved = Lasso(0.005).fit_many(X), []
+    batch = Batch(y, weights, weights == 0, np.arange(50), fits.moments.scaling(weights), np.zeros(50, int))
+    np.testing.assert_allclose(batch.scaling.scale[7], X[weights[7] > 0].std(axis=0))
+    for threads in (1, 2):
+        with threadpool_limits(threads):
+            solved.append(fits.coefficients(batch, {}))
+    np.testing.assert_allclose(*solved, atol=1e-4)
 
 
 def test_a_bad_alpha_is_named():
