@@ -15,7 +15,11 @@ permutations: null  # 999 for the LASSO, else 199; 0 skips the test
 by: null            # a column, such as sex or device, whose values get separate models
 score: mean         # of a subject's decision values; or vote, the share of its rows classed as positive
 extras: {}          # a study's own report sections
-segmentation: {}
+
+segmentation:
+  holdout: 0.2  # share of the frames, taken as whole subjects
+  frames_per_video: 40
+  fps: null  # for videos without masks, if neither the manifest nor a sidecar gives it
 
 workspace: vfml_workspace
 out: null

@@ -9,7 +9,7 @@ from typing import Any
 
 from vfml import __version__
 from vfml.errors import InputError
-from vfml.outputs import OutputFolder
+from vfml.outputs import OutputFolder, written_files
 from vfml.storage import read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -36,11 +36,16 @@ class Run(OutputFolder):
 
     @property
     def finished(self) -> bool:
-        return all((self.folder / name).exists() for name in (*SUMMARY_FILES, "report.html"))
+        try:
+            read_run(self.folder)
+        except InputError:
+            return False
+        return all((self.folder / name).exists() for name, key in written_files(self.folder).items() if key == self.key)
 
     @contextmanager
     def undone_if_refused(self) -> Iterator[None]:
         """A user's mistake leaves nothing in the way of the corrected command. A kill leaves the work to resume."""
+        (self.folder / RECORD).unlink(missing_ok=True)  # of a damaged run that is being made again
         try:
             yield
         except ValueError:

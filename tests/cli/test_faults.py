@@ -61,3 +61,15 @@ def test_a_full_disk_gets_a_message_and_leaves_no_half_written_file(vfml, table,
     assert not [*Path("run").rglob(failing), *Path("run").glob("run.json"), *Path("run").glob(".staging*")]
     vfml(*table, "out=run")
     assert len(api.predict("run", "table.csv")) == 40
+
+
+def test_a_damaged_cache_or_run_is_made_again(vfml):
+    words = ["dataset=sim_vowels", "dataset.subjects=10", "permutations=0", "out=run"]
+    vfml(*words)
+    before = Path("run/predictions.csv").read_text()
+    for path in [*Path("vfml_workspace/cache").rglob("*.*"), Path("run/metrics.json")]:
+        if path.is_file():
+            path.write_bytes(path.read_bytes()[:-50])
+    assert "already finished" not in vfml(*words)
+    assert Path("run/predictions.csv").read_text() == before
+    assert json.loads(Path("run/metrics.json").read_text())["n_subjects"] == 10

@@ -31,6 +31,7 @@ pytestmark = pytest.mark.usefixtures("untracked")
         ("model=lasso model.alpha=0.1,0.2", "Add -m"),
         ("model=lasso,svm", "Add -m"),
         ("seed=one", "seed is 'one'. Give a whole number"),
+        ("experiment=cnn_glottis segmentation.hold=0.3", "Did you mean 'segmentation.holdout'"),
         ("seed=null", "seed is None"),
         ("search.space={C:{low:1}}", "Give a list of choices, or a range"),
         ("-m model=kymogram_cnn,unet features=voice", "cannot use 'voice' features. Choose features=kymogram"),

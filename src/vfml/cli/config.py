@@ -21,6 +21,7 @@ from vfml.errors import InputError, suggest
 
 _FALLBACKS = {"dataset": "sim_vowels", "features": "voice", "model": "svm"}
 _IMPLIED = {"dataset.path": "manifest", "engine.address": "dask"}
+_CLOSED = ("tracking.", "segmentation.")  # sections with no _target_ that take no further keys
 _HINTS = tuple(f"default_{group}" for group in _FALLBACKS)
 _KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
     int: ((int,), "a whole number"),
@@ -149,7 +150,7 @@ def _check_key(key: str, values: dict[str, Any], available: Iterable[str]) -> No
     """A key must be in the YAML, or be an argument of the ``_target_`` beside it."""
     node, walked = values, ""
     for part in key.split("."):
-        if not isinstance(node, dict) or (walked and "_target_" not in node and walked != "tracking."):
+        if not isinstance(node, dict) or (walked and "_target_" not in node and walked not in _CLOSED):
             return
         if part not in node:
             known = [name for name in node if not name.startswith(("_", "default_"))] + (

@@ -1,6 +1,7 @@
 """What simulated cohorts share: they are ordinary files with a manifest that says they are simulated."""
 
 import errno
+import shutil
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
 from vfml.datasets.tables import write_table
 from vfml.progress import say
-from vfml.storage import atomic, digest
+from vfml.storage import atomic, digest, file_digest
 
 MANIFEST = "manifest.csv"
 
@@ -45,11 +46,18 @@ class Simulation(ABC):
         return folder / MANIFEST
 
     def cohort(self, cache: Path) -> Cohort:
-        """The cohort, written once under ``cache``. A simulation too large to keep overrides this."""
+        """The cohort, written under ``cache`` unless it is there and intact. One too large to keep overrides this."""
         folder = cache / "simulated" / f"{self.name}-{digest(self.version, self)[:16]}"
-        if not folder.exists():
+        if not (folder / _seal(folder)).exists():
             say(f"Simulating the cohort {self.name}")
+            shutil.rmtree(folder, ignore_errors=True)
             with atomic(folder) as scratch:
                 self.write(scratch)
+                (scratch / _seal(scratch)).touch()
         cohort = read_manifest(folder / MANIFEST, label="label" if self.labelled else None, positive=self.positive)
         return replace(cohort, name=self.name)
+
+
+def _seal(folder: Path) -> str:
+    """The name of an empty file that vouches for the folder's other files."""
+    return "." + digest([file_digest(path) for path in sorted(folder.rglob("[!.]*")) if path.is_file()])
