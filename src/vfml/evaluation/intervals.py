@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 DRAWS = 1000
 Z = 1.959964
@@ -38,6 +39,14 @@ def resample(groups: np.ndarray, strata: np.ndarray | None = None, *, seed: int 
         picks = random.integers(len(own), size=(draws, len(own))) + len(own) * np.arange(draws)[:, None]
         counts[1:, own] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
     return counts[:, member]
+
+
+def groups_of(subject: np.ndarray, pairs: pd.Series | None) -> np.ndarray:
+    """What is split and resampled as a whole, numbered from 0: the subject's pair, or else the subject."""
+    if pairs is None:
+        return subject
+    pair = pd.factorize(pairs.groupby(subject).transform("first"))[0]
+    return pd.factorize(np.where(pair >= 0, -1 - pair, subject))[0]
 
 
 def subject_draws(group: np.ndarray, subject: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from vfml.errors import InputError
+from vfml.evaluation.intervals import groups_of
 from vfml.features.base import Examples
 
 LEAST_PER_CLASS = 3
@@ -52,11 +53,6 @@ class Units:
             .first()
         )
         subject = pd.factorize(table["subject"])[0]
-        pair = (
-            pd.factorize(table["pair"].groupby(subject).transform("first"))[0]
-            if "pair" in table
-            else -np.ones_like(subject)
-        )
         stratum, strata = pd.factorize(table[by].astype(str), sort=True) if by else (np.zeros_like(subject), [""])
         of_row = of_recording.reindex(examples.features.index).to_numpy()
         return cls(
@@ -64,7 +60,7 @@ class Units:
             classes=classes,
             y=pd.Index(classes).get_indexer(table["label"]),
             subject=subject,
-            group=pd.factorize(np.where(pair >= 0, -1 - pair, subject))[0],
+            group=groups_of(subject, table.get("pair")),
             stratum=stratum,
             strata=tuple(strata),
             of_recording=of_recording,

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
@@ -11,6 +12,12 @@ import pandas as pd
 from vfml.datasets.cohort import Cohort, Recording
 
 Rows = Literal["recording", "window", "frame"]
+
+
+@lru_cache(8)
+def column_index(names: tuple[str, ...]) -> pd.Index:
+    """Shared between recordings, which also lets pandas stack them without aligning."""
+    return pd.Index(names)
 
 
 @dataclass(frozen=True, eq=False)

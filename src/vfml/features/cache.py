@@ -1,7 +1,6 @@
 """Measured recordings on disk, keyed on content, settings and extractor version."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pandas as pd
 
 from vfml.datasets.cohort import Recording
 from vfml.errors import Unusable
-from vfml.features.base import Extractor, Measured
+from vfml.features.base import Extractor, Measured, column_index
 from vfml.storage import atomic, digest, file_digest, load_arrays, plain, save_arrays
 
 FORMAT_VERSION = 1
@@ -68,15 +67,9 @@ def _pack(measured: Measured) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     return {"values": values if values.dtype == np.float32 else values.astype(float)}, about
 
 
-@lru_cache(8)
-def _index(names: tuple[str, ...]) -> pd.Index:
-    """Shared between recordings, which also lets pandas stack them without aligning."""
-    return pd.Index(names)
-
-
 def _unpack(values: np.ndarray, about: dict[str, Any]) -> Measured | Unusable:
     if "unusable" in about:
         return Unusable(about["unusable"])
     facts = {name: np.nan if value is None else value for name, value in about["facts"].items()}
-    table = pd.DataFrame(values, columns=_index(tuple(about["columns"])), copy=False)
+    table = pd.DataFrame(values, columns=column_index(tuple(about["columns"])), copy=False)
     return Measured(table, facts, about["fingerprint"], tuple(about["notes"]), about["details"])

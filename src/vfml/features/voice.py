@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
 from typing import ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 from vfml.datasets.audio import Samples
 from vfml.datasets.cohort import Cohort
 from vfml.features.audio import AudioExtractor
-from vfml.features.base import Measured
+from vfml.features.base import Measured, column_index
 
 # Sizes of a variation span decades between a steady voice and a rough one. Each rule gives the value below which
 # differences stop mattering; the first rule that matches a name applies.
@@ -46,7 +45,7 @@ class VoiceFeatures(AudioExtractor):
             notes = ("no voicing found, so measures of pitch, cycles and harmonics are missing",)
         elif np.isnan(values).any():
             notes = ("some measures are missing: too few voiced frames, unbroken cycles or formant peaks",)
-        return Measured(pd.DataFrame(values, columns=_index(tuple(measures))), notes=notes)
+        return Measured(pd.DataFrame(values, columns=column_index(tuple(measures))), notes=notes)
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:
         """Heavy-tailed measures reach the model as logarithms, so that one rough voice does not set their scale."""
@@ -64,11 +63,6 @@ class VoiceFeatures(AudioExtractor):
             "cepstral peak prominence, tremor, the inverse-filtered glottal source, and the spectrum and its dynamics. "
             "No measure depends on the recording's gain, and measures of variation were modelled as logarithms."
         ).strip()
-
-
-@cache
-def _index(names: tuple[str, ...]) -> pd.Index:
-    return pd.Index(names)
 
 
 def _floors(columns: pd.Index) -> NDArray[np.float64]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from vfml.errors import InputError
-from vfml.evaluation.intervals import MISSING, Estimate, percentile_interval, subject_draws
+from vfml.evaluation.intervals import MISSING, Estimate, groups_of, percentile_interval, subject_draws
 from vfml.progress import say
 from vfml.ranks import macro_auc
 from vfml.runs import read_run
@@ -101,8 +101,8 @@ def _board(entries: list[_Entry]) -> Board:
         y = pd.Index([name.lstrip("'") for name in leader.metrics["classes"]]).get_indexer(
             known["label"].str.lstrip("'")
         )
-        pair = pd.factorize(known["pair"].replace("", None))[0] if "pair" in known else 0 * subject - 1
-        draws = subject_draws(pd.factorize(np.where(pair >= 0, -1 - pair, subject))[0], subject, y)
+        pairs = known["pair"].replace("", None) if "pair" in known else None
+        draws = subject_draws(groups_of(subject, pairs), subject, y)
 
         def statistic(score: np.ndarray, weights: np.ndarray) -> np.ndarray:
             return macro_auc(score, y, weights)
