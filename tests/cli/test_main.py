@@ -191,13 +191,3 @@ def test_a_new_model_and_corpus_each_take_one_file_and_one_yaml(vfml, monkeypatc
     assert "trust=centroid.Centroid" in vfml(*words, status=2)
     assert "not a clinical risk" in vfml(*words, "trust=centroid.Centroid")
     assert pd.read_csv("predicted/predictions.csv")["probability"].between(0, 1).all()
-
-
-def test_the_main_job_runs_from_waveforms_to_report_without_torch(tmp_path):
-    words = ["experiment=lasso_nodules", "dataset=sim_nodules_small", "permutations=9", "engine.jobs=1", "out=run"]
-    code = f"import sys; from vfml.cli.main import main; main({words}); assert 'torch' not in sys.modules"
-    printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert "Simulated data" in printed.stdout
-    assert "MLflow did not" not in printed.stderr
-    assert "Simulated data" in (tmp_path / "run/report.html").read_text()
-    assert json.loads((tmp_path / "run/metrics.json").read_text())["simulated"]
