@@ -6,7 +6,8 @@ from pathlib import Path
 import vfml
 
 LAYERS = [
-    {"errors", "progress", "storage", "ranks", "engine", "outputs", "runs", "workspace"},
+    {"errors", "progress", "engine"},
+    {"store", "stats"},
     {"signals"},
     {"datasets"},
     {"search"},
@@ -14,9 +15,9 @@ LAYERS = [
     {"features"},
     {"evaluation"},
     {"prediction"},
-    {"reporting"},
+    {"reporting", "segmentation"},
     {"tracking"},
-    {"study", "studies", "segmentation"},
+    {"study", "studies"},
     {"exports"},
     {"cli", "__main__", "__init__"},
 ]

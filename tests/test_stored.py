@@ -8,7 +8,7 @@ import pytest
 
 import vfml
 from vfml.prediction import model
-from vfml.runs import FORMAT_VERSION
+from vfml.store.runs import FORMAT_VERSION
 
 STORED = Path(__file__).parent / "stored"
 

@@ -14,7 +14,7 @@ from vfml.datasets.sim_nodules import SimulatedNodules
 from vfml.evaluation.result import evaluate
 from vfml.features.ambulatory.extractor import Ambulatory
 from vfml.features.extraction import extract
-from vfml.workspace import Workspace
+from vfml.store.workspace import Workspace
 
 PERMUTATIONS = 8
 

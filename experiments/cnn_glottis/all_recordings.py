@@ -12,12 +12,12 @@ import pandas as pd
 
 from vfml.datasets.bagls import read_bagls
 from vfml.engine import Engine
-from vfml.evaluation.intervals import mean_interval
 from vfml.models.segmenter import Segmenter
 from vfml.models.unet import UNet
 from vfml.segmentation.frames import collect_frames
 from vfml.segmentation.study import score_frames
 from vfml.segmentation.training import train
+from vfml.stats.intervals import mean_interval
 
 FOLDS = 4
 

@@ -1,19 +1,13 @@
 """The DBN on simulated cohorts whose features identify the subject and say nothing about the label."""
 
-import sys
-from pathlib import Path
-
 import numpy as np
 
 import vfml
-
-sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from cohorts import feature_table
 
 COHORTS = 80
 
 print("| Cases : controls | Mean AUC | SE |\n|---|---|---|")
 for cases, controls in ((20, 20), (12, 28)):
-    cohorts = (vfml.read_features(feature_table(cases, controls, rows=6, seed=seed)) for seed in range(COHORTS))
+    cohorts = (vfml.read_features(vfml.simulated_table(cases, controls, rows=6, seed=seed)) for seed in range(COHORTS))
     aucs = [vfml.evaluate(cohort, "dbn", cv=vfml.CV(folds=5), search="none", permutations=0).auc for cohort in cohorts]
     print(f"| {cases} : {controls} | {np.mean(aucs):.3f} | {np.std(aucs) / COHORTS**0.5:.3f} |", flush=True)

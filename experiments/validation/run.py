@@ -17,15 +17,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import vfml
-from vfml.evaluation.intervals import percentile_interval
 from vfml.evaluation.metrics import auc_interval
 from vfml.models.catalogue import make_model
 from vfml.progress import console
-from vfml.ranks import macro_auc
 from vfml.reporting.leaderboard import corrected_leader
-
-sys.path.append(str(Path(__file__).parents[2] / "tests"))
-from cohorts import feature_table
+from vfml.stats.intervals import percentile_interval
+from vfml.stats.ranks import macro_auc
 
 COHORTS = 200
 SIZES = [(10, 10), (6, 14), (20, 20), (12, 28)]
@@ -33,7 +30,7 @@ SIZES = [(10, 10), (6, 14), (20, 20), (12, 28)]
 
 def study(model, cv, cases, controls, seed, effect=0.0, columns=24, **options):
     paired = cv == "leave_pair_out" and cases == controls
-    table = feature_table(
+    table = vfml.simulated_table(
         cases, controls, rows=3, columns=columns, effect=effect, paired=paired, seed=[seed, cases, controls]
     )
     cohort = vfml.read_features(table, keep=["x0", "x1", "x2"])

@@ -11,6 +11,7 @@ __version__ = "0.1.0"
 _API = {
     "read_manifest": "datasets.manifest",
     "read_features": "datasets.manifest",
+    "simulated_table": "datasets.simulated_table",
     "extract": "features.extraction",
     "check_cohort": "reporting.check",
     "evaluate": "evaluation.result",

@@ -19,8 +19,9 @@ from vfml.progress import say
 from vfml.reporting import sections, wording
 from vfml.reporting.page import Section, write_report
 from vfml.reporting.style import styled
-from vfml.runs import FORMAT_VERSION, Run
-from vfml.storage import digest, plain, write_json
+from vfml.store.files import plain, write_json
+from vfml.store.keys import digest
+from vfml.store.runs import FORMAT_VERSION, Run
 
 Extra = Callable[[Result], Section | None]
 """A study's own addition to the report."""

@@ -18,10 +18,10 @@ from typing import Any
 import yaml
 
 from vfml import __version__
-from vfml.outputs import written_files
-from vfml.runs import read_run
-from vfml.storage import atomic
-from vfml.workspace import Workspace
+from vfml.store.files import atomic
+from vfml.store.outputs import written_files
+from vfml.store.runs import read_run
+from vfml.store.workspace import Workspace
 
 EXPERIMENT = "vfml"
 _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}

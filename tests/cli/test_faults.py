@@ -12,7 +12,7 @@ import pytest
 
 import vfml as api
 from vfml.evaluation.nested import Nested
-from vfml.storage import load_arrays
+from vfml.store.files import load_arrays
 
 pytestmark = pytest.mark.usefixtures("untracked")
 

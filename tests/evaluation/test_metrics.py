@@ -9,7 +9,7 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 import vfml
-from vfml.evaluation.intervals import resample, share_interval
+from vfml.stats.intervals import resample, share_interval
 
 
 def test_metrics_agree_with_scikit_learn_and_statsmodels():

@@ -19,13 +19,13 @@ from vfml.features.hsv import HsvFeatures
 from vfml.models.glottis_net import brightness_table
 from vfml.models.segmenter import Segmenter
 from vfml.models.unet import UNet
-from vfml.runs import Run
 from vfml.segmentation import training
 from vfml.segmentation.apply import predict_masks
 from vfml.segmentation.frames import Frame, collect_frames, hold_out
 from vfml.segmentation.scores import score_mask
 from vfml.segmentation.study import run_segmentation
 from vfml.signals.video.synthesis import SimulatedLarynx
+from vfml.store.runs import Run
 
 LARYNX = SimulatedLarynx(duration_s=0.05, voiced_s=((-1, 1),), seed=99)
 OPEN = int(LARYNX.area_px().argmax())

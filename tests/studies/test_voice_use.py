@@ -15,7 +15,7 @@ from vfml.evaluation.result import evaluate
 from vfml.features.ambulatory.extractor import Ambulatory
 from vfml.features.extraction import extract
 from vfml.reporting.page import Table
-from vfml.studies.group_tests import anova, paired, post_hoc
+from vfml.stats.group_tests import anova, paired, post_hoc
 from vfml.studies.nodules import coefficient_table
 from vfml.studies.voice_use import baselines, group_section, group_table, subject_table
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from vfml.cli.config import Settings, with_features
 from vfml.errors import InputError
-from vfml.outputs import OutputFolder
 from vfml.progress import say
-from vfml.runs import Run, read_run
-from vfml.storage import digest
-from vfml.workspace import Workspace
+from vfml.store.keys import digest
+from vfml.store.outputs import OutputFolder
+from vfml.store.runs import Run, read_run
+from vfml.store.workspace import Workspace
 
 _SHOWN_ROWS = 20
 

@@ -11,7 +11,7 @@ from vfml.datasets.video import VIDEO_SUFFIXES
 from vfml.errors import InputError
 from vfml.features.base import Extractor
 from vfml.features.extraction import file_faults
-from vfml.workspace import Workspace
+from vfml.store.workspace import Workspace
 
 
 def workspace_of(settings: Settings) -> Workspace:

@@ -12,10 +12,10 @@ import vfml
 from vfml.cli.config import Settings
 from vfml.errors import InputError
 from vfml.progress import say
-from vfml.runs import Run, read_run
-from vfml.storage import digest, file_digest
+from vfml.store.keys import digest, file_digest
+from vfml.store.runs import Run, read_run
+from vfml.store.workspace import Workspace, safe_name
 from vfml.tracking import Tracker
-from vfml.workspace import Workspace, safe_name
 
 if TYPE_CHECKING:
     from vfml.datasets.cohort import Cohort

@@ -8,8 +8,10 @@ from natsort import natsorted
 from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.video import MASK_ENDING, read_sidecar
 from vfml.errors import InputError
+from vfml.store.settings import remembered
 
 
+@remembered
 def read_bagls(path: Path | str, *, native_split: bool = False) -> Cohort:
     """Every frame below `path`, with its recording ("Video Id") as the subject.
 

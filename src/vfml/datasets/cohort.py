@@ -13,7 +13,7 @@ from natsort import index_natsorted, natsorted
 from vfml.datasets import columns
 from vfml.datasets.identity import identity_faults
 from vfml.errors import InputError, suggest
-from vfml.storage import row_digests
+from vfml.store.keys import row_digests
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from vfml.datasets import columns
 from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.tables import as_cells, find_column, header_key, no_column, read_table, to_numbers
 from vfml.errors import InputError
-from vfml.storage import digest, row_digests
+from vfml.store.keys import digest, row_digests
+from vfml.store.settings import remembered
 
 _NEARLY_A_NUMBER = r"[(<>~+-]? ?\d[\d.,]* ?([)%-]|[A-Za-z]{1,4})?"  # (1.5), 1.5-, 12%, 3 Hz
 _IDENTIFIER = r"(.*_)?(id|idx|uid)|index|row|name|file(_?name)?|recording|unnamed:_0|visit|take|fold|date"
@@ -22,6 +23,7 @@ class NoLabels(InputError):
     """The table lacks the label column, which only a study needs."""
 
 
+@remembered
 def read_manifest(
     path: Path | str,
     *,
@@ -58,6 +60,7 @@ def read_manifest(
     )
 
 
+@remembered
 def read_features(
     path: Path | str | pd.DataFrame,
     *,

@@ -8,6 +8,7 @@ import pandas as pd
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, clinical_cohort, files_below, read_columns
 from vfml.errors import InputError, suggest
+from vfml.store.settings import remembered
 
 _GROUPS = {"NORM": HEALTHY, "PATHOL": PATHOLOGICAL}
 _TASKS = ("ah", "rainbow")
@@ -16,6 +17,7 @@ _COLUMNS = {"FILE VOWEL 'AH'": "file", "PAT_ID": "subject", "AGE": "age", "SEX":
 _VISIT = 5
 
 
+@remembered
 def read_meei(
     path: Path | str,
     *,

@@ -9,8 +9,10 @@ import pandas as pd
 from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.tables import find_column, read_table
 from vfml.errors import InputError
+from vfml.store.settings import remembered
 
 
+@remembered
 def read_neckvibe(
     path: Path | str, *, positive: str | None = "PVH", labels: Sequence[str] | str = "Train.csv"
 ) -> Cohort:

@@ -4,11 +4,13 @@ from pathlib import Path
 
 from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.corpus import files_below, read_columns
+from vfml.store.settings import remembered
 
 _WORKBOOK = "Demographics_age_sex.xlsx"
 _COLUMNS = {"Sample ID": "subject", "Label": "label", "Age": "age", "Sex": "sex"}
 
 
+@remembered
 def read_parkinson_ah(path: Path | str, *, positive: str = "PwPD") -> Cohort:
     """One WAV per person below ``path``, named as in the first sheet of the workbook there."""
     folder = Path(path)

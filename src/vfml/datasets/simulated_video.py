@@ -15,7 +15,7 @@ from vfml.datasets.video import MASK_ENDING, Image, write_image
 from vfml.errors import InputError
 from vfml.progress import track
 from vfml.signals.video.synthesis import SimulatedLarynx
-from vfml.storage import write_json
+from vfml.store.files import write_json
 
 CONDITIONS = ("healthy", "nodules", "paralysis")
 

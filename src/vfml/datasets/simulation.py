@@ -14,7 +14,8 @@ from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
 from vfml.datasets.tables import write_table
 from vfml.progress import say
-from vfml.storage import atomic, digest, file_digest
+from vfml.store.files import atomic
+from vfml.store.keys import digest, file_digest
 
 MANIFEST = "manifest.csv"
 

@@ -9,6 +9,7 @@ import pandas as pd
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, as_list, clinical_cohort, files_below, read_columns
 from vfml.errors import InputError, suggest
+from vfml.store.settings import remembered
 
 _TABLES = ("voice_data.csv", "overview.csv")
 _COLUMNS = {
@@ -23,6 +24,7 @@ _COLUMNS = {
 _FILE = re.compile(r"(\d+)-([aiu]_(?:n|l|h|lhl)|iau|phrase)\.(?:nsp|wav|flac)")
 
 
+@remembered
 def read_svd(
     path: Path | str,
     *,

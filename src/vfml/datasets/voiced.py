@@ -9,6 +9,7 @@ import pandas as pd
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, clinical_cohort, files_below
 from vfml.errors import InputError
+from vfml.store.settings import remembered
 
 _FIELDS = {
     "Age": "age",
@@ -21,6 +22,7 @@ _FIELDS = {
 _LINE = re.compile(r"^([^:\t\n]+):[ \t]*(.*)$", re.MULTILINE)
 
 
+@remembered
 def read_voiced(
     path: Path | str, *, diagnoses: Sequence[str] | str = (), label: str = "label", positive: str | None = None
 ) -> Cohort:

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from vfml.evaluation.intervals import MISSING, Estimate, percentile_interval, share_interval
 from vfml.evaluation.metrics import auc_interval
 from vfml.evaluation.predictions import Predictions
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
 from vfml.models.batch import against_rest
-from vfml.ranks import auc, macro_auc
+from vfml.stats.intervals import MISSING, Estimate, percentile_interval, share_interval
+from vfml.stats.ranks import auc, macro_auc
 
 WORDS = {
     "age": "age",

@@ -5,10 +5,10 @@ import pandas as pd
 from scipy.special import logit
 
 from vfml.evaluation.calibration import logistic_line
-from vfml.evaluation.intervals import MISSING, Estimate, percentile_interval, share_interval
 from vfml.evaluation.predictions import Predictions
 from vfml.models.batch import against_rest
-from vfml.ranks import auc, macro_auc
+from vfml.stats.intervals import MISSING, Estimate, percentile_interval, share_interval
+from vfml.stats.ranks import auc, macro_auc
 
 NAMES = {
     "auc": "AUC",

@@ -11,8 +11,8 @@ from vfml.evaluation.recipe import Recipe, row_scores, transform, votes
 from vfml.evaluation.splits import CV, Folds, TooFewSubjects
 from vfml.evaluation.units import Units
 from vfml.models.batch import Batch, Moments, against_rest
-from vfml.ranks import best_mcc, macro_auc
 from vfml.search.tuning import Params, choose, same_params
+from vfml.stats.ranks import best_mcc, macro_auc
 
 _BATCH_CELLS = 30_000_000  # fits x rows in one batch
 

@@ -7,12 +7,12 @@ from functools import cached_property
 import pandas as pd
 
 from vfml.evaluation.confounders import Confounders
-from vfml.evaluation.intervals import Estimate
 from vfml.evaluation.metrics import all_metrics
 from vfml.evaluation.permutation import ALPHA, Permutations
 from vfml.evaluation.predictions import Predictions
 from vfml.features.base import Examples
-from vfml.storage import digest
+from vfml.stats.intervals import Estimate
+from vfml.store.keys import digest
 
 
 @dataclass(eq=False, kw_only=True)

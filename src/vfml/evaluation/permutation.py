@@ -14,8 +14,8 @@ from vfml.engine import Engine
 from vfml.evaluation.nested import Nested
 from vfml.evaluation.units import Units
 from vfml.progress import track
-from vfml.ranks import macro_auc
-from vfml.storage import load_arrays, save_arrays
+from vfml.stats.ranks import macro_auc
+from vfml.store.files import load_arrays, save_arrays
 
 ALPHA = 0.05
 

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from vfml.evaluation.intervals import subject_draws
 from vfml.evaluation.units import Units
+from vfml.stats.intervals import subject_draws
 
 
 def score_columns(name: str, classes: Sequence[str]) -> list[str]:

@@ -26,9 +26,9 @@ from vfml.features.base import Examples
 from vfml.features.extraction import extract
 from vfml.models.catalogue import check_features, make_model, model_name
 from vfml.models.lasso import Lasso
-from vfml.ranks import macro_auc
 from vfml.search.tuning import Search
-from vfml.storage import load_arrays, save_arrays
+from vfml.stats.ranks import macro_auc
+from vfml.store.files import load_arrays, save_arrays
 
 
 @dataclass(eq=False, kw_only=True)

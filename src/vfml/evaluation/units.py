@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from vfml.errors import InputError
-from vfml.evaluation.intervals import groups_of
 from vfml.features.base import Examples
+from vfml.stats.intervals import groups_of
 
 LEAST_PER_CLASS = 3
 """Subjects: one to hold out, and two for the inner folds."""

@@ -22,8 +22,8 @@ from vfml.features.extraction import Extraction
 from vfml.progress import say
 from vfml.signals.ambulatory.segments import EDGES_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
-from vfml.storage import plain, write_json
-from vfml.workspace import safe_name
+from vfml.store.files import plain, write_json
+from vfml.store.workspace import safe_name
 
 FORMAT_VERSION = 1
 _WHO = ("subject", "label", "pair", "session", "age", "sex", "device")
@@ -142,7 +142,7 @@ def _write_manifest(cohort: Cohort, paths: list[str], sexes: list[str | None], o
 def _write_pages(
     extractor: Ambulatory, extraction: Extraction, days: Sequence[Day], measured: Mapping[str, Measured], out: Path
 ) -> None:
-    from vfml.exports.profile import DayProfile, WeekProfile
+    from vfml.reporting.profile import DayProfile, WeekProfile
 
     cohort = extraction.cohort
     rows = {row.id: row for row in cohort.rows()}

@@ -14,15 +14,15 @@ from vfml.datasets.cohort import Recording
 from vfml.datasets.tables import write_table
 from vfml.datasets.video import unique_stems, write_image
 from vfml.errors import InputError, Unusable
-from vfml.exports.video_figures import vibration_sections
 from vfml.features.extraction import Extraction
 from vfml.features.hsv import HsvFeatures
 from vfml.progress import say
 from vfml.reporting.page import write_report
 from vfml.reporting.style import styled
+from vfml.reporting.video_figures import vibration_sections
 from vfml.signals.video.measures import SECTION_NAMES, Vibration
 from vfml.signals.video.waveform import voiced_segments_s
-from vfml.storage import write_json
+from vfml.store.files import write_json
 
 FORMAT_VERSION = 1
 

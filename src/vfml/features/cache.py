@@ -10,7 +10,8 @@ import pandas as pd
 from vfml.datasets.cohort import Recording
 from vfml.errors import Unusable
 from vfml.features.base import Extractor, Measured, column_index
-from vfml.storage import atomic, digest, file_digest, load_arrays, plain, save_arrays
+from vfml.store.files import atomic, load_arrays, plain, save_arrays
+from vfml.store.keys import digest, file_digest
 
 FORMAT_VERSION = 1
 _REMEMBER_ABOVE_BYTES = 64_000_000

@@ -17,7 +17,7 @@ from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Examples, Extractor, Measured
 from vfml.features.cache import Cache
-from vfml.storage import row_digests
+from vfml.store.keys import row_digests
 
 
 @dataclass(eq=False)

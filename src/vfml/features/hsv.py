@@ -16,7 +16,7 @@ from vfml.errors import InputError, Unusable, require_extra
 from vfml.features.base import Extractor, Measured
 from vfml.signals.video.measures import Vibration, kymogram_image, measure_vibration
 from vfml.signals.video.tracing import MaskSource, trace_glottis
-from vfml.storage import digest, file_digest
+from vfml.store.keys import digest, file_digest
 
 
 @dataclass(frozen=True, kw_only=True)

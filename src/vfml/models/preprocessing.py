@@ -9,8 +9,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from vfml.errors import InputError
 from vfml.models.batch import Moments, Scaling, against_rest
 from vfml.models.forest import Forest
-from vfml.ranks import auc
 from vfml.search.space import Space
+from vfml.stats.ranks import auc
 
 
 class Standardizer(TransformerMixin, BaseEstimator):

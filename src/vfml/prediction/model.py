@@ -17,7 +17,7 @@ from vfml.evaluation.predictions import prediction_table
 from vfml.evaluation.recipe import row_scores
 from vfml.features.base import Examples, Extractor
 from vfml.prediction.novelty import Familiar
-from vfml.storage import read_versioned, write_json
+from vfml.store.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
 EVERYONE = ""

@@ -5,11 +5,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-from vfml.evaluation.intervals import share_interval
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.predictions import Predictions
 from vfml.models.batch import against_rest
 from vfml.reporting.style import COLOURS, DASHES, GREY, MARKERS, new_figure, shorten
+from vfml.stats.intervals import share_interval
 
 
 def _curves(predictions: Predictions) -> list[tuple[int, str, np.ndarray]]:

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.csv
 
 from vfml.errors import InputError
-from vfml.evaluation.intervals import MISSING, Estimate, groups_of, percentile_interval, subject_draws
 from vfml.progress import say
-from vfml.ranks import macro_auc
-from vfml.runs import read_run
-from vfml.workspace import Workspace
+from vfml.stats.intervals import MISSING, Estimate, groups_of, percentile_interval, subject_draws
+from vfml.stats.ranks import macro_auc
+from vfml.store.runs import read_run
+from vfml.store.workspace import Workspace
 
 BASELINE = "confounders"
 _AS_TEXT = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(["subject", "label", "pair"], pa.string()))

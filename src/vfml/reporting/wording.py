@@ -7,11 +7,11 @@ import numpy as np
 
 from vfml import __version__
 from vfml.evaluation.confounders import AGE_WINDOW_YEARS
-from vfml.evaluation.intervals import DRAWS, WIDENING
 from vfml.evaluation.outcome import Outcome
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.result import Result
 from vfml.reporting.page import SIMULATED
+from vfml.stats.intervals import DRAWS, WIDENING
 
 _SEARCHES = {
     "grid": "a grid search",

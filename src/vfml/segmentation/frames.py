@@ -17,7 +17,7 @@ from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.signals.video.tracing import trace_glottis
 from vfml.signals.video.waveform import find_cycles
-from vfml.storage import digest
+from vfml.store.keys import digest
 
 
 @dataclass(frozen=True)

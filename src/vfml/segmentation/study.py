@@ -11,14 +11,15 @@ from vfml.datasets.tables import write_table
 from vfml.datasets.video import read_image, read_mask
 from vfml.engine import Engine
 from vfml.errors import InputError, require_extra
-from vfml.evaluation.intervals import MISSING, Estimate, mean_interval
 from vfml.models.unet import UNet
 from vfml.progress import say, track
-from vfml.runs import FORMAT_VERSION, Run
+from vfml.reporting.segmentation import SCORES, Outcome, findings, write_page
 from vfml.segmentation.frames import Frame, collect_frames, hold_out
-from vfml.segmentation.report import SCORES, Outcome, findings, write_page
 from vfml.segmentation.scores import score_mask
-from vfml.storage import digest, write_json
+from vfml.stats.intervals import MISSING, Estimate, mean_interval
+from vfml.store.files import write_json
+from vfml.store.keys import digest
+from vfml.store.runs import FORMAT_VERSION, Run
 
 if TYPE_CHECKING:
     from vfml.models.segmenter import Segmenter

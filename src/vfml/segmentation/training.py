@@ -17,7 +17,7 @@ from vfml.models.unet import UNet
 from vfml.progress import say, track
 from vfml.segmentation.augmentation import CropSampler
 from vfml.segmentation.frames import Frame
-from vfml.storage import atomic
+from vfml.store.files import atomic
 
 # Each step's batch is cut into this many parts, each computed on one thread and summed in order.
 # Torch's own threading would make the weights depend on the number of cores.

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.lines import Line2D
 
-from vfml.evaluation.intervals import mean_interval
 from vfml.evaluation.result import Result
 from vfml.models.families import FAMILIES
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, GREY, MARKERS, new_figure
+from vfml.stats.intervals import mean_interval
 from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
 
 MOST_PANELS = 24

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from vfml.evaluation.intervals import Estimate
 from vfml.evaluation.result import Result
+from vfml.stats.intervals import Estimate
 
 
 def age_and_sex_auc(result: Result) -> Estimate:

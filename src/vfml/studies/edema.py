@@ -11,7 +11,6 @@ import pandas as pd
 
 from vfml.errors import InputError
 from vfml.evaluation.calibration import Calibration
-from vfml.evaluation.intervals import Estimate
 from vfml.evaluation.metrics import auc_interval
 from vfml.evaluation.nested import pooled
 from vfml.evaluation.predictions import subject_draws
@@ -23,6 +22,7 @@ from vfml.features.extraction import extract
 from vfml.models.vq import VQ
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, MARKERS, new_figure
+from vfml.stats.intervals import Estimate
 from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
 
 HEALTHY, OTHER, TARGET = range(3)

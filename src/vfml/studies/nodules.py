@@ -7,9 +7,9 @@ from threadpoolctl import threadpool_limits
 from vfml.evaluation.importance import Importance
 from vfml.evaluation.nested import held_out_rows
 from vfml.evaluation.result import Result
-from vfml.ranks import auc
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, GREY, MARKERS, new_figure, shorten
+from vfml.stats.ranks import auc
 
 _NOTABLE_ODDS = 1.10
 _PAPER = {"auc": "0.739 (0.274)", "f1": "0.766 (0.204)", "sensitivity": "0.739 (0.296)", "specificity": "0.767 (0.288)"}

@@ -17,7 +17,7 @@ from vfml.features.base import Measured
 from vfml.reporting.page import Section, Table, cell, write_report
 from vfml.reporting.voice_use import table4_row
 from vfml.signals.ambulatory.voice_use import VoiceUse
-from vfml.studies.group_tests import LEAST_PER_GROUP, anova, paired, post_hoc
+from vfml.stats.group_tests import LEAST_PER_GROUP, anova, paired, post_hoc
 
 if TYPE_CHECKING:
     from vfml.evaluation.result import Result
@@ -145,10 +145,10 @@ def baselines(result: "Result") -> Section | None:
     """Three models with one row for each subject, refitted in the study's own folds."""
     from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 
-    from vfml.evaluation.intervals import percentile_interval
     from vfml.evaluation.metrics import auc_interval
     from vfml.models.lasso import Lasso
-    from vfml.ranks import macro_auc
+    from vfml.stats.intervals import percentile_interval
+    from vfml.stats.ranks import macro_auc
 
     examples = result.examples
     if not isinstance(examples.extractor, Ambulatory) or result.units.smallest_class < LEAST_FOR_BASELINES:

@@ -33,7 +33,7 @@ from vfml.signals.ambulatory.source import FRAME_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.signals.ambulatory.windows import TIMING, TWIN, window_table
 from vfml.signals.voice.pitch import runs
-from vfml.storage import digest
+from vfml.store.keys import digest
 
 LEAST_RATE_HZ = 6000
 # Below this share of the Nyquist frequency, no recorder's anti-aliasing filter and no resampler leaves a mark.

@@ -11,12 +11,12 @@ import pandas as pd
 
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.video import read_image, read_mask
-from vfml.evaluation.intervals import Estimate
 from vfml.reporting.overlay import draw_overlay
 from vfml.reporting.page import Plot, Section, Table, write_report
 from vfml.reporting.style import GREY, new_figure, styled
 from vfml.segmentation.frames import Frame
 from vfml.segmentation.scores import BOUNDARY_TOLERANCE_PX
+from vfml.stats.intervals import Estimate
 
 if TYPE_CHECKING:
     from vfml.models.segmenter import Segmenter

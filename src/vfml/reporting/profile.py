@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from vfml.exports import sensor_figures as drawings
 from vfml.features.ambulatory.days import Day
 from vfml.features.ambulatory.extractor import voice_use
 from vfml.features.ambulatory.sensor import Sensor
 from vfml.features.base import Measured
+from vfml.reporting import sensor_figures as drawings
 from vfml.reporting.page import Plot, Section, Table, write_report
 from vfml.reporting.style import styled
 from vfml.reporting.voice_use import TOTAL_NAMES, day_figure, measure_table, segment_figure, table4_row, week_figure

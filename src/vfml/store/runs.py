@@ -9,8 +9,8 @@ from typing import Any
 
 from vfml import __version__
 from vfml.errors import InputError
-from vfml.outputs import OutputFolder, written_files
-from vfml.storage import read_versioned, write_json
+from vfml.store.files import read_versioned, write_json
+from vfml.store.outputs import OutputFolder, written_files
 
 FORMAT_VERSION = 1
 """Of ``run.json``, ``metrics.json`` and ``predictions.csv``."""

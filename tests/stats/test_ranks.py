@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import matthews_corrcoef, roc_auc_score
 
-from vfml.ranks import auc, best_mcc
+from vfml.stats.ranks import auc, best_mcc
 
 
 @given(st.integers(0, 10_000), st.integers(4, 40), st.integers(2, 30))

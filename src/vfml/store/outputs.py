@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from vfml.errors import InputError
-from vfml.storage import room_in, write_json
+from vfml.store.files import room_in, write_json
 
 LEDGER = ".vfml-files.json"
 

@@ -10,8 +10,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from vfml.errors import InputError
-from vfml.runs import RECORD, SUMMARY_FILES
-from vfml.storage import atomic, digest
+from vfml.store.files import atomic
+from vfml.store.keys import digest
+from vfml.store.runs import RECORD, SUMMARY_FILES
 
 _ORIGIN = "folder.txt"
 

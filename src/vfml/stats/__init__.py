@@ -1,0 +1,1 @@
+"""Statistics as plain functions on arrays. They know no cohort."""
