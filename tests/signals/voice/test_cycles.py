@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from scipy.signal import butter, find_peaks, sosfiltfilt
 
 from vfml.datasets.audio import read_audio
+from vfml.signals.arrays import runs
 from vfml.signals.voice.cycles import Cycles, mark_cycles
 from vfml.signals.voice.perturbation import jitter, shimmer
-from vfml.signals.voice.pitch import runs, track_pitch
+from vfml.signals.voice.pitch import track_pitch
 from vfml.signals.voice.spectrogram import spectrogram
 
 

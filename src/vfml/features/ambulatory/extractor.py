@@ -32,7 +32,7 @@ from vfml.signals.ambulatory.frames import (
 from vfml.signals.ambulatory.source import FRAME_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.signals.ambulatory.windows import TIMING, TWIN, window_table
-from vfml.signals.voice.pitch import runs
+from vfml.signals.arrays import runs
 from vfml.store.keys import digest
 
 LEAST_RATE_HZ = 6000

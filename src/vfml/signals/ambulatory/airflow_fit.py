@@ -20,7 +20,7 @@ from vfml.signals.ambulatory.airway import Q_LIMITS, Airway, Spectrum
 from vfml.signals.ambulatory.calibration import PoorCalibration
 from vfml.signals.ambulatory.frames import UNVOICED, VOICED, Frames, measure_frames
 from vfml.signals.ambulatory.source import FRAME_S, Signal, frame_starts, full_scale
-from vfml.signals.voice.pitch import runs
+from vfml.signals.arrays import runs
 
 F1_HZ = np.arange(250.0, 1101.0, 2.0)
 F1_BANDWIDTH_HZ = 70.0

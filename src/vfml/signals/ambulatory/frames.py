@@ -18,7 +18,7 @@ from vfml.signals.ambulatory.source import (
     map_blocks,
 )
 from vfml.signals.ambulatory.spectrum import N_FFT, spectral_measures
-from vfml.signals.voice.pitch import runs
+from vfml.signals.arrays import runs
 
 PAPER_RATE_HZ = 11_025
 # Frames per FFT call: few enough that a batch stays in the processor's cache.

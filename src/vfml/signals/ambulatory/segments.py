@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vfml.signals.ambulatory.source import FRAME_S
-from vfml.signals.voice.pitch import runs
+from vfml.signals.arrays import runs
 
 # Half-decade bins, as in Titze, Hunter and Švec (2007). The first holds single frames; the last is open.
 EDGES_S = np.append(10 ** np.arange(-1.5, 3.6, 0.5), np.inf)

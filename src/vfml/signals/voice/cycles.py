@@ -7,7 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from vfml.signals.voice.pitch import Pitch, runs
+from vfml.signals.arrays import runs
+from vfml.signals.voice.pitch import Pitch
 from vfml.signals.voice.spectrogram import Floats
 
 _SHORTEST, _LONGEST = 0.8, 1.25

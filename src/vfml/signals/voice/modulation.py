@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import next_fast_len, rfft
 
+from vfml.signals.arrays import runs
 from vfml.signals.voice.cycles import Cycles
-from vfml.signals.voice.pitch import Pitch, runs
+from vfml.signals.voice.pitch import Pitch
 from vfml.signals.voice.summaries import LEAST_FRAMES, percentile, summarise
 
 Series = NDArray[np.floating]

@@ -84,12 +84,6 @@ def track_pitch(spectra: Spectrogram) -> Pitch:
     return Pitch(spectra.time_s, f0_hz, heights.max(axis=1).clip(0, 1), level_db, sounding, path > 0, spectra.hop_s)
 
 
-def runs(mask: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """The start and the end (exclusive) of each stretch of True, with shape (stretches, 2)."""
-    padded = np.concatenate(([False], mask, [False]))
-    return np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
-
-
 @cache
 def _cosines(bin_hz: float, bins: int) -> Floats:
     """From a power spectrum to the autocorrelation at the lags of interest, with the window's own divided out."""
