@@ -99,3 +99,9 @@ def test_numbered_recordings_are_not_taken_for_people(form):
 def test_ordinary_ids_pass(name):
     table = feature_table(40, 40, rows=1).assign(subject=[name(k) for k in range(80)])
     assert len(read_features(table).recordings) == 80
+
+
+def test_a_dataframe_names_files_from_the_working_folder(manifest, monkeypatch):
+    path = manifest("path,subject,label\naudio/a1.wav,a,1\naudio/b1.wav,b,0\n")
+    monkeypatch.chdir(path.parent)
+    assert read_manifest(pd.read_csv(path)).recordings["path"].equals(read_manifest(path).recordings["path"])

@@ -19,9 +19,7 @@ def read_bagls(path: Path | str, *, native_split: bool = False) -> Cohort:
     training whenever another folder can supply the hold-out. `native_split` holds out the folder `test`.
     """
     root = Path(path)
-    images = natsorted(
-        item for item in root.rglob("*.png") if not item.stem.endswith(MASK_ENDING) and item.name[0] != "."
-    )
+    images = natsorted(image for image in root.rglob("[!.]*.png") if not image.stem.endswith(MASK_ENDING))
     if not images:
         raise InputError(f"dataset.path={root} holds no frames (N.png with N_seg.png). Name the folder of BAGLS.")
     rows = []
@@ -34,18 +32,9 @@ def read_bagls(path: Path | str, *, native_split: bool = False) -> Cohort:
             faults += error.faults
             continue
         video = described.get("Video Id")
-        rows.append(
-            {
-                "path": name.as_posix(),
-                "subject": f"frame-{name.as_posix()}" if video is None else f"video-{video}",
-                "device": described.get("Camera"),
-                "folder": name.parent.as_posix(),
-                "anonymous": video is None,
-            }
-        )
-    frame = pd.DataFrame(
-        rows, index=range(1, len(rows) + 1), columns=["path", "subject", "device", "folder", "anonymous"]
-    )
+        subject = f"frame-{name.as_posix()}" if video is None else f"video-{video}"
+        rows.append((name.as_posix(), subject, described.get("Camera"), name.parent.as_posix(), video is None))
+    frame = pd.DataFrame(rows, range(1, len(rows) + 1), ["path", "subject", "device", "folder", "anonymous"])
     folder, anonymous = frame.pop("folder"), frame.pop("anonymous").astype(bool)
     if native_split:
         tested = folder.str.contains(r"(?:^|/)test(?:/|$)")

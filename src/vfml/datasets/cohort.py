@@ -1,7 +1,8 @@
 """A cohort: one validated row per recording. It loads no signal."""
 
+import html
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from vfml.datasets import columns
 from vfml.datasets.identity import identity_faults
 from vfml.errors import InputError, suggest
 from vfml.store.keys import row_digests
+
+_MOST_CLASSES_SHOWN = 5
+_MOST_PATH_HINTS = 20  # each one lists a folder
 
 
 @dataclass(frozen=True)
@@ -44,52 +48,167 @@ class Recording:
         return cls(id=str(path), path=Path(path), **known)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Cohort:
-    """Build one with ``make_cohort`` or a reader, which validate it."""
+    """Validated recordings, one row each. Build one with ``make_cohort`` or a reader.
+
+    Attributes
+    ----------
+    recordings : pandas.DataFrame
+        ``subject``, ``label`` and the rest, indexed by recording id, in an order that does not depend on the input's.
+    name : str
+        What reports call it.
+    classes : tuple of str
+        With two classes, the positive one is last. Empty for a cohort without labels.
+    simulated : bool
+        Whether every result must be marked as simulated.
+    table : pandas.DataFrame or None
+        Ready features, with the same index as ``recordings``.
+    folder : pathlib.Path or None
+        What relative paths in extra columns are relative to.
+    keep : tuple of str
+        Suspect columns that the user vouches for.
+    left_out : mapping of str to str
+        Table columns that are not features, each with its reason.
+    table_key : str or None
+        Stands for a table's content, whichever of its columns are ignored.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> vfml.read_features(vfml.simulated_table(cases=3, controls=5))
+    <Cohort 'table': 32 recordings, 8 subjects (5 'control', 3 'patient'), 8 features, simulated>
+    """
 
     recordings: pd.DataFrame
-    """Indexed by recording id, in an order that does not depend on the input's: ``subject``, ``label`` and the rest."""
     name: str
     classes: tuple[str, ...] = ()
-    """With two classes, the positive one is last. Empty for a cohort without labels."""
     simulated: bool = False
     table: pd.DataFrame | None = None
-    """Ready features, with the same index as ``recordings``."""
     folder: Path | None = None
-    """What relative paths in extra columns are relative to."""
     keep: tuple[str, ...] = ()
-    """Suspect columns that the user vouches for."""
     left_out: Mapping[str, str] = field(default_factory=dict)
-    """Table columns that are not features, each with its reason."""
-
     table_key: str | None = None
-    """Stands for a table's content, whichever of its columns are ignored."""
+
+    def __repr__(self) -> str:
+        summary = f"{len(self.recordings)} recordings"
+        if self.has("subject"):
+            summary += f", {self.recordings['subject'].nunique()} subjects"
+        if 0 < len(self.classes) <= _MOST_CLASSES_SHOWN:
+            sizes = self.recordings.groupby("label")["subject"].nunique()
+            summary += " (" + ", ".join(f"{sizes.get(label, 0)} {label!r}" for label in self.classes) + ")"
+        if self.table is not None:
+            summary += f", {self.table.shape[1]} features"
+        if self.simulated:
+            summary += ", simulated"
+        return f"<Cohort {self.name!r}: {summary}>"
+
+    def _repr_html_(self) -> str:
+        rows = self.recordings.drop(columns=["origin", "source"], errors="ignore")
+        return f"<p>{html.escape(repr(self)[1:-1])}</p>{rows.to_html(max_rows=10, max_cols=12, escape=True)}"
 
     def has(self, column: str) -> bool:
+        """Tell whether any recording has a value in a column.
+
+        Parameters
+        ----------
+        column
+            A column of ``recordings``, such as ``age``.
+
+        Returns
+        -------
+        bool
+
+        Examples
+        --------
+        >>> import vfml
+        >>> vfml.read_features(vfml.simulated_table(paired=True)).has("pair")
+        True
+        """
         return column in self.recordings and bool(self.recordings[column].notna().any())
 
     def rows(self) -> list[Recording]:
-        named = {item.name for item in fields(Recording)} - {"id", "extra", "folder"}
-        result = []
+        """List the recordings as plain data, without their labels.
+
+        Returns
+        -------
+        list of Recording
+            In the cohort's order.
+
+        Examples
+        --------
+        >>> import vfml
+        >>> vfml.read_features(vfml.simulated_table()).rows()[0].subject
+        's0'
+        """
+        attributes = {attribute.name for attribute in fields(Recording)} - {"id", "extra", "folder"}
+        recordings = []
         for id_, row in self.recordings.drop(columns="label", errors="ignore").to_dict("index").items():
             given = {key: value for key, value in row.items() if value is not None and value == value and value != ""}
-            known = {key: given.pop(key) for key in named & given.keys()}
+            known = {key: given.pop(key) for key in attributes & given.keys()}
             if "channel" in known:
                 known["channel"] = int(known["channel"])
-            result.append(Recording(id=id_, folder=self.folder, extra=given, **known))
-        return result
+            recordings.append(Recording(id=id_, folder=self.folder, extra=given, **known))
+        return recordings
 
-    def subset(self, ids: Sequence[str] | pd.Index) -> "Cohort":
-        """The recordings with these ids, in the cohort's order."""
-        kept = self.recordings.index.isin(ids)
+    def subset(self, ids: Iterable[str] | Iterable[bool]) -> "Cohort":
+        """Keep some of the recordings.
+
+        Parameters
+        ----------
+        ids
+            Recording ids, or one boolean for each row of ``recordings``. A boolean Series is matched by its index.
+
+        Returns
+        -------
+        Cohort
+            Those recordings, in the cohort's order.
+
+        Examples
+        --------
+        >>> import vfml
+        >>> cohort = vfml.read_features(vfml.simulated_table())
+        >>> cohort.subset(cohort.recordings["subject"] != "s0").recordings["subject"].nunique()
+        19
+        """
+        known = self.recordings.index
+        chosen = pd.Series(ids if isinstance(ids, str | pd.Series | pd.Index) else list(ids))
+        if pd.api.types.is_bool_dtype(chosen):
+            if len(chosen) != len(known):
+                raise InputError(f"The mask has {len(chosen)} values, and '{self.name}' has {len(known)} recordings.")
+            if isinstance(ids, pd.Series) and not ids.index.isin(known).all():
+                raise InputError("The mask is not indexed by recording id. Make it from cohort.recordings.")
+            chosen = (chosen.index if isinstance(ids, pd.Series) else known)[chosen.to_numpy(bool, na_value=False)]
+        kept = known.isin(chosen)
+        if kept.sum() < chosen.nunique(dropna=False):
+            unknown = next(id_ for id_ in chosen if id_ not in known)
+            raise InputError(f"'{self.name}' has no recording {unknown!r}. Ids are the index of cohort.recordings.")
         return replace(self, recordings=self.recordings[kept], table=None if self.table is None else self.table[kept])
 
     def relabel(self, labels: pd.Series, positive: str | None = None) -> "Cohort":
-        """The recordings in the index of ``labels``, with those labels."""
+        """Give recordings other labels.
+
+        Parameters
+        ----------
+        labels
+            Text, indexed by recording id. Recordings that it lacks are left out.
+        positive
+            The positive class. With more than two labels, it is set against the rest.
+
+        Returns
+        -------
+        Cohort
+
+        Examples
+        --------
+        >>> import vfml
+        >>> cohort = vfml.read_features(vfml.simulated_table())
+        >>> cohort.relabel(cohort.recordings["label"].replace("patient", "nodules")).classes
+        ('control', 'nodules')
+        """
         part = self.subset(labels.index)
-        new, classes = _classes(labels.reindex(part.recordings.index), positive, self.name)
-        return replace(part, recordings=part.recordings.assign(label=new), classes=classes)
+        labels, classes = _classes(labels.reindex(part.recordings.index), positive, self.name)
+        return replace(part, recordings=part.recordings.assign(label=labels), classes=classes)
 
 
 class CohortError(InputError):
@@ -113,51 +232,80 @@ def make_cohort(
 ) -> Cohort:
     """Validate rows with the standard column names, and raise every fault at once.
 
-    ``frame`` has ``subject``, ``label`` (unless not ``labelled``), and either ``path`` (relative to ``folder``), or
-    ``source`` and ``id``, or a feature ``table`` with the same index. Messages name ``source`` and the index as the
-    row. ``faults`` are those that the caller has already found. With more than two labels, ``positive`` sets that class
-    against the rest.
+    Parameters
+    ----------
+    frame
+        One row for each recording: ``subject``, ``label`` and any other standard columns. Unless ``table`` is given,
+        it also has ``path``, or ``source`` and ``id`` (see ``Recording``). Messages give its index as the row.
+    name
+        What reports call the cohort.
+    positive
+        The positive class. With more than two labels, it is set against the rest.
+    simulated
+        Whether every result must be marked as simulated.
+    labelled
+        Whether ``label`` is needed.
+    folder
+        What paths are relative to; the working folder by default.
+    table
+        Ready features, with the index of ``frame``.
+    keep
+        Suspect columns that the caller vouches for. ``"subject"`` accepts ids that look like numbered recordings.
+    source
+        The file that messages name; ``name`` by default.
+    faults
+        Faults that the caller has already found, to be raised with the others.
+
+    Returns
+    -------
+    Cohort
+
+    Examples
+    --------
+    >>> import vfml
+    >>> rows = vfml.simulated_table()
+    >>> make_cohort(rows[["subject", "label"]], name="demo", table=rows[["x0", "x1"]], simulated=True).classes
+    ('control', 'patient')
     """
     source = source or name
-    found = list(faults)
+    faults = list(faults)
     rows = frame.copy()
     for column in rows.columns.intersection(columns.TEXT):
         rows[column] = columns.clean_text(rows[column])
     if "sex" in rows:
         rows["sex"], wrong = columns.clean_sex(rows["sex"], source)
-        found += wrong
+        faults += wrong
     for column in rows.columns.intersection(list(columns.NUMBERS)):
         rows[column], wrong = columns.clean_number(rows[column], source)
-        found += wrong
+        faults += wrong
     if "simulated" in rows:
         simulated |= bool(columns.clean_text(rows.pop("simulated")).str.casefold().isin(["true", "1", "yes"]).any())
     for column in ["subject", "label"] if labelled else ["subject"]:
         empty = rows.index[rows[column].isna()]
-        found += [f"{source}, row {row}: the {column} is empty. Fill it in or remove the row." for row in empty]
-    if table is None:
+        faults += [f"{source}, row {row}: the {column} is empty. Fill it in or remove the row." for row in empty]
+    if table is not None:
+        rows["id"] = row_digests(table)  # by content, so that shuffling the rows of a table changes nothing
+    else:
         rows["origin"] = [f"{source}, row {row}" for row in rows.index]
-    if "path" in rows and table is None:
-        rows, wrong = _locate(rows, folder or Path())
-        found += wrong
-    elif table is not None:
-        # By content, so that shuffling the rows of a table changes nothing.
-        rows["id"] = row_digests(table)
-    found += identity_faults(rows, source, check_numbering="subject" not in keep)
+        if "path" in rows:
+            rows, wrong = _locate(rows, (folder or Path()).absolute())
+            faults += wrong
+    faults += identity_faults(rows, source, check_numbering="subject" not in keep)
 
     classes: tuple[str, ...] = ()
     if labelled and rows["label"].notna().any():
         try:
             rows["label"], classes = _classes(rows["label"], positive, source)
         except InputError as error:
-            found += error.faults
-    rows = _in_order(rows, table is not None)
-    ids = pd.Index(
-        rows.pop("id") if table is None else [f"row{n}" for n in range(len(rows.pop("id")))], name="recording"
-    )
-    table = None if table is None else table.loc[rows.index].set_axis(ids)
+            faults += error.faults
+    rows = _in_order(rows, by_content=table is not None)
+    ids = pd.Index(rows.pop("id"), name="recording")
+    if table is not None:
+        ids = pd.Index([f"row{number}" for number in range(len(rows))], name="recording")
+        table = table.loc[rows.index].set_axis(ids)
     cohort = Cohort(rows.set_axis(ids), name, classes, simulated, table, folder, tuple(keep))
-    if found or not len(rows):
-        failure = CohortError(*found or [f"{source} lists no recordings. Check the path and any filters."])
+    if faults or not len(rows):
+        failure = CohortError(*faults or [f"{source} lists no recordings. Check the path and any filters."])
         failure.usable = cohort
         raise failure
     return cohort
@@ -168,31 +316,34 @@ def _locate(rows: pd.DataFrame, folder: Path) -> tuple[pd.DataFrame, list[str]]:
     faults, paths, ids = [], {}, {}
     seen: dict[tuple[Path, str], object] = {}
     channels = rows.get("channel", pd.Series(np.nan, rows.index))
-    for row, written, channel, origin in zip(
-        rows.index, rows["path"].fillna(""), channels, rows["origin"], strict=True
-    ):
+    listed = zip(rows.index, rows["path"].fillna(""), channels, rows["origin"], strict=True)
+    for row, written, channel, origin in listed:
         text = str(written).strip().replace("\\", "/")
-        path = (folder / Path(text).expanduser()).absolute()
+        path = folder / Path(text).expanduser()
         if not text.isascii() and not path.exists():  # macOS writes an accent as a character of its own
-            spellings = ((folder / unicodedata.normalize(form, text)).absolute() for form in ("NFC", "NFD"))
+            spellings = (folder / unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
             path = next((other for other in spellings if other.exists()), path)
         if not text:
             faults.append(f"{origin}: the path is empty. Fill it in or remove the row.")
-        elif not path.exists():
-            near = suggest(path.name, (item.name for item in path.parent.glob("*"))) if len(faults) < 20 else ""
-            hint = near if near.startswith("Did") else f"Paths are relative to {folder.absolute()}."
+            continue
+        if not path.exists():
+            neighbours = path.parent.glob("*") if len(faults) < _MOST_PATH_HINTS else []
+            near = suggest(path.name, (file.name for file in neighbours))
+            hint = near if near.startswith("Did") else f"Paths are relative to {folder}."
             faults.append(f"{origin}: '{written}' does not exist. {hint} Correct the path or remove the row.")
-        elif (key := (path.resolve(), str(channel))) in seen:
-            faults.append(f"{origin}: '{written}' is already listed in row {seen[key]}. Remove one of the two rows.")
-        else:
-            seen[key], paths[row] = row, path
-            short = path.relative_to(folder.absolute()) if path.is_relative_to(folder.absolute()) else path
-            ids[row] = short.as_posix() + (f"#{channel:g}" if channel > 0 else "")
+            continue
+        signal = path.resolve(), str(channel)
+        if signal in seen:
+            faults.append(f"{origin}: '{written}' is already listed in row {seen[signal]}. Remove one of the two rows.")
+            continue
+        seen[signal], paths[row] = row, path
+        short = path.relative_to(folder) if path.is_relative_to(folder) else path
+        ids[row] = short.as_posix() + (f"#{channel:g}" if channel > 0 else "")
     located = rows.loc[list(paths)].assign(path=pd.Series(paths, dtype=object))
     return located if "id" in rows else located.assign(id=pd.Series(ids, dtype=str)), faults
 
 
-def _in_order(rows: pd.DataFrame, of_table: bool) -> pd.DataFrame:
+def _in_order(rows: pd.DataFrame, *, by_content: bool) -> pd.DataFrame:
     """Sorted as people count, so that S2 precedes S10 with or without leading zeros.
 
     Sessions play no part, since they are often dates, whose spelling must not change the result.
@@ -202,10 +353,11 @@ def _in_order(rows: pd.DataFrame, of_table: bool) -> pd.DataFrame:
         codes, values = pd.factorize(rows[column].fillna(""))
         return np.argsort(index_natsorted(values.tolist(), key=str.casefold))[codes]
 
-    within = (
-        [np.array(rows["id"].tolist()), *([rank("label")] if "label" in rows else [])] if of_table else [rank("id")]
-    )
-    return rows.iloc[np.lexsort([*within, rank("subject")])]
+    keys = [rank("subject")]
+    if by_content and "label" in rows:
+        keys.append(rank("label"))
+    keys.append(np.array(rows["id"].tolist()) if by_content else rank("id"))
+    return rows.iloc[np.lexsort(keys[::-1])]  # lexsort takes its main key last
 
 
 def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[pd.Series, tuple[str, ...]]:

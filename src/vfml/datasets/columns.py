@@ -21,6 +21,7 @@ TEXT = ("subject", "label", "pair", "session", "device")
 KNOWN = ("path", *TEXT, "sex", *NUMBERS, "simulated")
 ALIASES = {"sex": r"gender|geschlecht|sexe|(sex|gender)_?\(.*\)", "age": r"alter|age_?\(?(in_)?(years?|yrs?|y)\)?"}
 
+_ALSO_NAMES = {"na", "none", "unknown", "missing"}  # missing as a number, but possible as initials or a class
 _SEXES = {
     **dict.fromkeys(
         ["f", "female", "w", "woman", "women", "fem", "weiblich", "frau", "femme", "feminine", "girl"], "f"
@@ -34,20 +35,24 @@ _CONTROL = (
 _CASE = r"1|y|yes|true|pos(itive)?|patients?|cases?|path(ol.*)?|disease.*|disorder.*|sick|pd|symptomatic"
 
 
+def as_list(choice: object) -> list[str]:
+    """One value or several, as text: the command line turns ``1`` into a number and ``null`` into ``None``."""
+    values = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
+    return [str(value) for value in values if value is not None]
+
+
 def clean_text(column: pd.Series) -> pd.Series:
     """Text with empty cells missing, ``3.0`` as ``3``, and one spelling for values that differ only in case."""
-    codes, found = pd.factorize(column, use_na_sentinel=False)
-    values = ["" if pd.isna(value) else _plain(str(value)) for value in found]
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    spellings = ["" if pd.isna(value) else _plain(str(value)) for value in distinct]
     counts: Counter[str] = Counter()
-    for value, count in zip(values, np.bincount(codes).tolist(), strict=True):
-        counts[value] += count
-    commonest: dict[str, str | None] = {
-        value.casefold(): value for value in sorted(counts, key=lambda value: (counts[value], value))
-    }
-    commonest |= dict.fromkeys(["", "nan", "n/a", "#n/a", "null", "?", "-"])
-    return pd.Series(
-        np.array([commonest[value.casefold()] for value in values], object)[codes], column.index, dtype=str
-    )
+    for spelling, count in zip(spellings, np.bincount(codes).tolist(), strict=True):
+        counts[spelling] += count
+    rarest_first = sorted(counts, key=lambda spelling: (counts[spelling], spelling))
+    commonest: dict[str, str | None] = {spelling.casefold(): spelling for spelling in rarest_first}
+    commonest |= dict.fromkeys(MISSING - _ALSO_NAMES)
+    cleaned = np.array([commonest[spelling.casefold()] for spelling in spellings], object)
+    return pd.Series(cleaned[codes], column.index, dtype=str)
 
 
 def _plain(text: str) -> str:
@@ -70,6 +75,7 @@ def clean_sex(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
 
 
 def clean_number(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
+    """A column named in ``NUMBERS`` as floats, with a fault for each cell outside its range."""
     low, high = NUMBERS[column.name]
     numbers, faults = to_numbers(column, source)
     wrong = (numbers < low) | (numbers > high) | ((column.name == "channel") & (numbers % 1 > 0))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from vfml.datasets.cohort import Cohort, make_cohort
+from vfml.datasets.columns import as_list
 from vfml.datasets.tables import find_column, read_table
 from vfml.errors import InputError, suggest
 
@@ -20,19 +21,12 @@ def files_below(folder: Path) -> list[Path]:
     return sorted(path for path in folder.absolute().rglob("[!.]*") if path.is_file())
 
 
-def as_list(choice: object) -> list[str]:
-    """One value or several, as text: the command line turns ``1`` into a number and ``null`` into ``None``."""
-    items = choice if isinstance(choice, Sequence) and not isinstance(choice, str) else [choice]
-    return [str(item) for item in items if item is not None]
-
-
 def read_columns(path: Path, names: dict[str, str]) -> pd.DataFrame:
     """The columns of a corpus's own table, under our names. ``names`` maps theirs to ours."""
     table = read_table(path, expect=list(names))
-    found = {name: find_column(table, name) for name in names}
-    if absent := [name for name, column in found.items() if column is None]:
+    if absent := [name for name in names if find_column(table, name) is None]:
         raise InputError(f"{path} lacks the columns {', '.join(absent)}. Restore the corpus's original table.")
-    return pd.DataFrame({ours: table[found[theirs]] for theirs, ours in names.items()})
+    return pd.DataFrame({ours: table[find_column(table, theirs)] for theirs, ours in names.items()})
 
 
 def clinical_cohort(
@@ -57,19 +51,18 @@ def clinical_cohort(
         )
     if wanted:
         patients = rows["label"] != HEALTHY
-        given = rows["diagnosis"].fillna("")
-        has = pd.DataFrame({item: given.map(_plain).str.contains(_plain(item), regex=False) for item in wanted})
-        known = given[patients].str.split(", ").explode().value_counts().index
-        if unknown := [item for item in wanted if not has.loc[patients, item].any()]:
-            raise InputError(
-                *(
-                    f"No patient in {folder} has '{item}' (dataset.diagnoses). {suggest(item, known)}"
-                    for item in unknown
-                )
-            )
+        listed = rows["diagnosis"].fillna("")
+        has = pd.DataFrame({word: listed.map(_plain).str.contains(_plain(word), regex=False) for word in wanted})
+        known = listed[patients].str.split(", ").explode().value_counts().index
+        if unknown := [word for word in wanted if not has.loc[patients, word].any()]:
+            faults = (f"No patient in {folder} has '{x}' (dataset.diagnoses). {suggest(x, known)}" for x in unknown)
+            raise InputError(*faults)
         if label == "diagnosis":
-            rows = rows.assign(label=rows["label"].mask(patients, has.idxmax(axis=1)))
-        rows = rows[~patients | (has.sum(axis=1) == 1 if label == "diagnosis" else has.any(axis=1))]
+            rows = rows.assign(label=rows["label"].mask(patients, has.idxmax(axis=1)))[
+                ~patients | has.sum(axis=1).eq(1)
+            ]
+        else:
+            rows = rows[~patients | has.any(axis=1)]
     if positive is None and rows["label"].nunique() == 2:
         positive = rows.loc[rows["label"] != HEALTHY, "label"].max()
     return make_cohort(rows, name=name, positive=positive, folder=folder, keep=["subject"], source=source or folder)

@@ -1,6 +1,5 @@
 """Tables of 50 ms frames, which can stand in for waveforms: Parquet, delimited text, and NeckVibe's MAT files."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from vfml.datasets.tables import header_key, read_table, to_numbers
+from vfml.datasets.tables import header_key, read_header, read_table, to_numbers
 from vfml.errors import InputError
 from vfml.signals.ambulatory.airflow import AIRFLOW_MEASURES
 from vfml.signals.ambulatory.frames import MEASURES, PAUSED, STATES, UNVOICED, VOICED, Frames
@@ -22,6 +21,7 @@ ROW_GROUP = 2**18
 
 _MEASURES = (*MEASURES, *AIRFLOW_MEASURES, "closing_quotient", "harmonic_richness_db")
 _COLUMNS = ("time_s", "voiced", "recording_on", "spl_db", "level_dbfs", *_MEASURES)
+_PITCH = ("f0_hz", "fo")
 _NECKVIBE = {
     "recordingon": "recording_on",
     "fo": "f0_hz",
@@ -60,6 +60,7 @@ def write_frames(frames: Frames, path: Path) -> None:
 
 
 def write_columns(columns: _Columns, path: Path) -> None:
+    """Write arrays of one length as a versioned Parquet table."""
     pq.write_table(_table(columns), path, use_dictionary=False)
 
 
@@ -93,7 +94,8 @@ def read_frames(path: Path) -> Frames:
     measures = {name: columns[name][rows].astype(np.float32) for name in _MEASURES if name in columns}
     for values in measures.values():
         values[np.isinf(values)] = np.nan
-    if "time_s" in columns and (at := _positions(path, columns["time_s"], voiced.all()))[-1] >= len(at):
+    at = _positions(path, columns["time_s"], voiced.all()) if "time_s" in columns else None
+    if at is not None and at[-1] >= len(at):  # there are gaps
         every_level = np.full(at[-1] + 1, np.nan, np.float32)
         every_state = np.full(at[-1] + 1, UNVOICED if voiced.all() else PAUSED, np.uint8)
         every_level[at], every_state[at] = level_db, state
@@ -150,7 +152,8 @@ def _known(names: list[str]) -> dict[str, str]:
 
 def _read_parquet(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
     with pq.ParquetFile(path) as file:
-        if (version := int((file.schema_arrow.metadata or {}).get(b"format_version", 0))) > FORMAT_VERSION:
+        version = int((file.schema_arrow.metadata or {}).get(b"format_version", 0))
+        if version > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}; this vfml reads up to {FORMAT_VERSION}. Upgrade vfml."
             )
@@ -179,10 +182,9 @@ def _read_mat(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
 
 def _read_text(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
     if header_only:  # a day's table takes seconds to parse, and every file's columns are needed before any is measured
-        with path.open("rb") as file:
-            head = file.read(2**14).replace(b"\0", b"").decode("ascii", "ignore")
-        return {known: np.empty(0) for known in _known(re.split(r'[,;|"\t\r\n]', head)).values()}
-    table, columns, faults = read_table(path, expect=["f0_hz", "fo"]), {}, []
+        return {known: np.empty(0) for known in _known(read_header(path, expect=_PITCH)).values()}
+    table = read_table(path, expect=_PITCH)
+    columns, faults = {}, []
     for name, known in _known(list(table)).items():
         cells = table[name]
         if known in ("voiced", "recording_on"):

@@ -10,6 +10,7 @@ import pandas as pd
 
 from vfml.datasets import columns
 from vfml.datasets.cohort import Cohort, make_cohort
+from vfml.datasets.columns import as_list
 from vfml.datasets.tables import as_cells, find_column, header_key, no_column, read_table, to_numbers
 from vfml.errors import InputError
 from vfml.store.keys import digest, row_digests
@@ -25,7 +26,7 @@ class NoLabels(InputError):
 
 @remembered
 def read_manifest(
-    path: Path | str,
+    path: Path | str | pd.DataFrame,
     *,
     subject: str = "subject",
     subject_pattern: str | None = None,
@@ -35,27 +36,54 @@ def read_manifest(
     ignore: Sequence[str] | str = (),
     keep: Sequence[str] | str = (),
 ) -> Cohort:
-    """A table with one row per file: ``path``, ``subject`` and ``label``. Paths are relative to the table.
+    """Read a table with one row for each file.
 
-    ``subject_pattern`` is a regular expression whose first group takes the subject from the ``subject`` column or, if
-    there is none, from the file's name. ``label=None`` accepts a manifest without labels.
+    Parameters
+    ----------
+    path
+        Delimited text, a workbook, Parquet or a DataFrame, with the columns ``path``, ``subject`` and ``label``.
+        Files are relative to the table or, for a DataFrame, to the working folder.
+    subject, label, pair
+        Other names for those columns. ``label=None`` accepts a table without labels.
+    subject_pattern
+        A regular expression whose first group takes the subject from its column or, if there is none, from the
+        file's name.
+    positive
+        The positive class. With more than two labels, it is set against the rest.
+    ignore
+        Columns to leave out.
+    keep
+        Suspect columns that you vouch for.
+
+    Returns
+    -------
+    Cohort
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     files = [Path(folder, name) for name in ("ann_1.wav", "ann_2.wav", "bo_1.wav")]
+    ...     for file in files:
+    ...         file.touch()
+    ...     read_manifest(pd.DataFrame({"path": files, "label": ["PD", "PD", "HC"]}), subject_pattern="(.*)_")
+    <Cohort 'table': 3 recordings, 2 subjects (1 'HC', 1 'PD')>
     """
-    path = Path(path)
-    table = read_table(path, expect=["path", subject, label or "label"])
+    table, source, name = _open(path, expect=["path", subject, label or "label"])
     if find_column(table, "path") is None:
         raise InputError(
-            f"{path} has no column 'path'. Name the files in one, or use dataset=table for ready features."
+            f"{source} has no column 'path'. Name the files in one, or use dataset=table for ready features."
         )
-    rows, faults = _standardise(table, path, subject, subject_pattern, label, pair, ignore)
+    rows, faults = _standardise(table, source, subject, subject_pattern, label, pair, ignore)
     rows = rows.drop(columns=["id", "source", "origin"], errors="ignore").rename(columns=header_key)
     return make_cohort(
         rows.loc[:, ~rows.columns.duplicated()],
-        name=path.stem,
+        name=name,
         positive=positive,
         labelled=label is not None,
-        folder=path.absolute().parent,
+        folder=Path.cwd() if isinstance(path, pd.DataFrame) else Path(path).absolute().parent,
         keep=_vouched(keep, subject),
-        source=path,
+        source=source,
         faults=faults,
     )
 
@@ -72,15 +100,37 @@ def read_features(
     ignore: Sequence[str] | str = (),
     keep: Sequence[str] | str = (),
 ) -> Cohort:
-    """A file or DataFrame of ready features, any number of rows per subject.
+    """Read a table of ready features, with any number of rows for each subject.
 
-    Every numeric column is a feature, except the standard ones (``age``, ``sex``, ``device``, ``session``, ...), those
-    in ``ignore``, and ids that are not in ``keep``.
+    Every numeric column is a feature, except ids and the standard ones (``age``, ``sex``, ``device``, ...).
+
+    Parameters
+    ----------
+    path
+        Delimited text, a workbook, Parquet or a DataFrame, with the columns ``subject`` and ``label``.
+    subject, label, pair
+        Other names for those columns. ``label=None`` accepts a table without labels.
+    subject_pattern
+        A regular expression whose first group takes the subject from its column.
+    positive
+        The positive class. With more than two labels, it is set against the rest.
+    ignore
+        Columns to leave out.
+    keep
+        Suspect columns that you vouch for, such as a measure that is named like an id.
+
+    Returns
+    -------
+    Cohort
+        With the features in its ``table``.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> read_features(vfml.simulated_table(columns=3), ignore="x1").table.columns.tolist()
+    ['x0', 'x2']
     """
-    if isinstance(path, pd.DataFrame):
-        table, source, name = as_cells(path), "The DataFrame", "table"
-    else:
-        table, source, name = read_table(path, expect=[subject, label or "label"]), str(path), Path(path).stem
+    table, source, name = _open(path, expect=[subject, label or "label"])
     rows, faults = _standardise(table, source, subject, subject_pattern, label, pair, ignore)
     kept = _vouched(keep, subject)
     features, left_out = {}, {}
@@ -92,9 +142,10 @@ def read_features(
             continue
         numbers, wrong = to_numbers(cells, source)
         count = int(np.count_nonzero(~np.isnan(numbers.to_numpy())))
-        if len(wrong) > max(1, count) and cells.str.fullmatch(_NEARLY_A_NUMBER).mean() > 0.5:
+        mostly_text = len(wrong) > max(1, count)
+        if mostly_text and cells.str.fullmatch(_NEARLY_A_NUMBER).mean() > 0.5:
             faults.append(f"{wrong[0]} If the column is no feature, leave it out with dataset.ignore='{column}'.")
-        elif len(wrong) > max(1, count) or (not wrong and not count):
+        elif mostly_text or (not wrong and not count):
             left_out[column] = "text" if wrong else "empty"
         else:
             features[column] = numbers.to_numpy()
@@ -113,18 +164,21 @@ def read_features(
         source=source,
         faults=faults,
     )
-    ignored = (to_numbers(table[find_column(table, name)], source)[0] for name in _names(ignore))
+    ignored = (to_numbers(table[find_column(table, name)], source)[0] for name in as_list(ignore))
     everything = features | {numbers.name: numbers.to_numpy() for numbers in ignored if numbers.notna().any()}
     rows_seen = row_digests(np.column_stack([everything[name] for name in sorted(everything, key=header_key)]))
     return replace(cohort, left_out=left_out, table_key=digest(sorted(rows_seen)))
 
 
-def _names(names: Sequence[str] | str) -> list[str]:
-    return [names] if isinstance(names, str) else [str(name) for name in names]
+def _open(path: Path | str | pd.DataFrame, expect: list[str]) -> tuple[pd.DataFrame, str, str]:
+    """The cells, what messages call them, and the cohort's name."""
+    if isinstance(path, pd.DataFrame):
+        return as_cells(path), "The DataFrame", "table"
+    return read_table(path, expect=expect), str(path), Path(path).stem
 
 
 def _vouched(keep: Sequence[str] | str, subject: str) -> list[str]:
-    return ["subject" if header_key(name) == header_key(subject) else name for name in _names(keep)]
+    return ["subject" if header_key(name) == header_key(subject) else name for name in as_list(keep)]
 
 
 def _standardise(
@@ -137,23 +191,20 @@ def _standardise(
     ignore: Sequence[str] | str,
 ) -> tuple[pd.DataFrame, list[str]]:
     """The table with its standard columns under their standard names, and the faults of its rows."""
-    absent = [
-        no_column(source, name, table, "dataset.ignore") for name in _names(ignore) if not find_column(table, name)
-    ]
-    if ignore:
-        table = table.drop(columns=[column for name in _names(ignore) if (column := find_column(table, name))])
+    ignored = {name: find_column(table, name) for name in as_list(ignore)}
+    absent = [no_column(source, name, table, "dataset.ignore") for name, column in ignored.items() if not column]
+    table = table.drop(columns=list(filter(None, ignored.values())))
     by_key = {header_key(column): column for column in reversed(table.columns.tolist())}
-    chosen = {name: by_key.get(name) for name in columns.KNOWN}
-    for name, alias in columns.ALIASES.items():
-        chosen[name] = chosen[name] or next((item for key, item in by_key.items() if re.fullmatch(alias, key)), None)
-    for role, given in {"subject": subject, "label": label, "pair": pair}.items():
-        if given is not None:
-            chosen[role] = find_column(table, str(given))
+    chosen = {role: by_key.get(role) for role in columns.KNOWN}
+    for role, alias in columns.ALIASES.items():
+        chosen[role] = chosen[role] or next((by_key[key] for key in by_key if re.fullmatch(alias, key)), None)
+    named = {
+        role: str(name) for role, name in [("subject", subject), ("label", label), ("pair", pair)] if name is not None
+    }
+    chosen |= {role: find_column(table, name) for role, name in named.items()}
     if pattern and not chosen["subject"] and subject == "subject":
         chosen["subject"] = chosen["path"] or find_column(table, "name")
-    for role, given in {"subject": subject, "label": label, "pair": pair}.items():
-        if given is not None and not chosen[role]:
-            absent.append(no_column(source, str(given), table, f"dataset.{role}"))
+    absent += [no_column(source, name, table, f"dataset.{role}") for role, name in named.items() if not chosen[role]]
     if absent:
         raise (InputError if chosen["label"] or label != "label" else NoLabels)(*absent)
     standard = pd.DataFrame({name: table[column] for name, column in chosen.items() if column})

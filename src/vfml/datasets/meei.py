@@ -7,7 +7,7 @@ import pandas as pd
 
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.corpus import HEALTHY, PATHOLOGICAL, clinical_cohort, files_below, read_columns
-from vfml.errors import InputError, suggest
+from vfml.errors import InputError, require_choice
 from vfml.store.settings import remembered
 
 _GROUPS = {"NORM": HEALTHY, "PATHOL": PATHOLOGICAL}
@@ -31,8 +31,8 @@ def read_meei(
     A file with no row in the table, or no patient id there, is a subject of its own.
     """
     folder = Path(path)
-    if (task := str(task).lower()) not in _TASKS:
-        raise InputError(f"dataset.task is '{task}'. {suggest(task, _TASKS)}")
+    task = str(task).lower()
+    require_choice("dataset.task", task, _TASKS)
     files = files_below(folder)
     rows = pd.DataFrame(
         [

@@ -7,9 +7,10 @@ import re
 import unicodedata
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 import charset_normalizer
@@ -26,11 +27,12 @@ MAX_BYTES = 2_000_000_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 200_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-MISSING = ("", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-", ".", "unknown", "missing")
+MISSING = frozenset(["", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-", ".", "unknown", "missing"])
 
 _SEPARATORS = "\t;|, "
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_HEAD_ROWS = 60
+_HEAD_ROWS = 60  # the header is looked for in these
+_HEAD_BYTES = 2**14
 _EMPTY = pa.scalar("")
 _FORMULA = r"^(?='*[=+\-@\t\r])(?!-?\d+(?:\.\d+)?$)"
 
@@ -58,6 +60,15 @@ def read_table(path: Path | str, *, expect: Collection[str] = ()) -> pd.DataFram
     return _name_columns(path, cells, rows, wanted)
 
 
+def read_header(path: Path, *, expect: Collection[str] = ()) -> list[str]:
+    """The column names of a narrow text table, from its first lines alone."""
+    with path.open("rb") as file:
+        start = file.read(_HEAD_BYTES).rstrip(bytes(range(128, 256)))  # without half a character at the end
+    wanted = {header_key(name) for name in expect}
+    rows = _split_head(_decode(path, start), wanted)[1]
+    return rows[_header_row(rows, wanted)]
+
+
 def header_key(name: object) -> str:
     """A column name without the case, spaces and punctuation that people vary."""
     return re.sub(r"[\s_\-.]+", "_", unicodedata.normalize("NFKC", str(name)).strip()).casefold()
@@ -70,6 +81,7 @@ def find_column(columns: Iterable[str], name: str) -> str | None:
 
 
 def no_column(source: object, name: str, columns: Iterable[str], option: str) -> str:
+    """The message for a column that ``option`` names and the table lacks."""
     return f"{source} has no column '{name}'. {suggest(name, columns)} Name the right one with {option}=NAME."
 
 
@@ -89,24 +101,20 @@ def to_numbers(column: pd.Series, source: object) -> tuple[pd.Series, list[str]]
 def _spelled_numbers(cells: pd.Series, source: object) -> tuple[pd.Series, list[str]]:
     text = cells.mask(cells.str.casefold().isin(MISSING)).str.normalize("NFKC").str.replace("\u2212", "-")
     text = text.str.replace("[ '\u00a0\u202f\u2019](\\d{3})", r"\1", regex=True)
-    given = text.dropna()
     # 1,234 and 1.234 read either way; any other cell with a mark settles it for the column.
-    open_ = given.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
-    settled = given[~open_]
-    comma = (settled.str.contains(r"^[^,]*,\d*(?:[eE][+-]?\d+)?$") | settled.str.contains(r"\.\d{3}\.")).any()
-    point = (settled.str.contains(r"^[^.]*\.\d*(?:[eE][+-]?\d+)?$") | settled.str.contains(r",\d{3},")).any()
-    unclear = given[open_ & given.str.contains(",")] if not (comma or point) else given[:0]
-    if comma and point:
-        unclear = given[given.str.contains(",")]
-    if len(unclear):
-        row = unclear.index[0]
+    settling = text.mask(text.str.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}"))
+    decimal_comma = settling.str.contains(r"^[^,]*,\d*(?:[eE][+-]?\d+)?$|\.\d{3}\.").any()
+    decimal_point = settling.str.contains(r"^[^.]*\.\d*(?:[eE][+-]?\d+)?$|,\d{3},").any()
+    unclear = text.str.contains(",") & (settling.isna() | decimal_comma)
+    if decimal_comma == decimal_point and unclear.any():
+        row = unclear.idxmax()
         remedy = "Save the table with decimal points and no thousands separators."
         fault = f"{source}, row {row}: the comma in '{cells[row]}' in column '{cells.name}' is ambiguous. {remedy}"
         return pd.Series(np.nan, cells.index), [fault]
-    group, decimal = (".", ",") if comma else (",", ".")
-    grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:[{group}]\d{{3}})+(?:[{decimal}]\d*)?").fillna(False)
-    text = text.mask(grouped, text.str.replace(group, "")).str.replace(decimal, ".")
-    valid = text.str.fullmatch(r"(?i)[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf)").fillna(False)
+    thousands, decimal = (".", ",") if decimal_comma else (",", ".")
+    grouped = text.str.fullmatch(rf"[+-]?[1-9]\d{{0,2}}(?:[{thousands}]\d{{3}})+(?:[{decimal}]\d*)?")
+    text = text.mask(grouped, text.str.replace(thousands, "")).str.replace(decimal, ".")
+    valid = text.str.fullmatch(r"(?i)[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?|inf)")
     numbers = text.where(valid).astype(float)
     faults = [
         f"{source}, row {row}: '{cell}' in column '{cells.name}' is not a number. Correct it or leave the cell empty."
@@ -166,14 +174,44 @@ def _read_workbook(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
     return pa.Table.from_pandas(chosen.rename(columns=str), preserve_index=False), np.arange(1, len(chosen) + 1)
 
 
-def _read_text(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
-    """The cells, and the number of each row."""
-    decoded = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
+def _decode(path: Path, content: bytes) -> str:
+    decoded = charset_normalizer.from_bytes(content, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if decoded is None:
         raise InputError(f"{path} is not text in a known encoding. Save it as CSV UTF-8, or as XLSX.")
-    text = str(decoded).lstrip("\ufeff").rstrip("\x1a")
-    head = list(islice(io.StringIO(text[:20_000_000], newline=None), _HEAD_ROWS))
-    separator, width = max((_fit_separator(head, mark, wanted) for mark in _SEPARATORS), key=lambda fit: fit[0])[1:]
+    return str(decoded).lstrip("\ufeff").rstrip("\x1a")
+
+
+def _split_head(text: str, wanted: set[str]) -> tuple[str, list[list[str]]]:
+    """The separator that reveals an expected column or else gives most lines one width, and the first rows."""
+    lines = list(islice(io.StringIO(text[:20_000_000], newline=None), _HEAD_ROWS))
+    splits = {mark: list(csv.reader(lines, delimiter=mark, skipinitialspace=True)) for mark in _SEPARATORS}
+
+    def fit(mark: str) -> tuple[bool, int]:
+        rows = [row for row in splits[mark] if len(row) > 1]
+        agreeing = max(Counter(map(len, rows)).values(), default=0)
+        if mark == " ":  # any text has spaces
+            return False, agreeing // 2
+        return any(header_key(cell) in wanted for row in rows for cell in row), agreeing
+
+    separator = max(_SEPARATORS, key=fit)
+    return separator, splits[separator]
+
+
+def _header_row(rows: Sequence[Sequence[str]], wanted: set[str]) -> int:
+    """The row with most expected names, or else the first that is nearly full. A title fills few cells."""
+    filled = np.array([sum(map(bool, row)) for row in rows])
+    expected = np.array(
+        [len(wanted & {header_key(cell) for cell in row if cell[:1] not in "-0123456789"}) for row in rows]
+    )
+    expected[filled <= filled.max() / 2] = 0
+    return int(expected.argmax() if expected.any() else (filled >= 0.75 * filled.max()).argmax())
+
+
+def _read_text(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
+    """The cells, and the number of each row."""
+    text = _decode(path, path.read_bytes())
+    separator, head = _split_head(text, wanted)
+    width = mode([len(row) for row in head if len(row) > 1] or [1])
     _limit(path, "columns", width, MAX_COLUMNS)
     _limit(path, "cells", width * text.count("\n"), MAX_CELLS)
     if separator == " ":
@@ -196,24 +234,16 @@ def _read_text(path: Path, wanted: set[str]) -> tuple[pa.Table, np.ndarray]:
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
     )
     rows = np.delete(np.arange(1, len(cells) + len(ragged) + 1), np.array(list(ragged), int) - 1)
-    if unclosed := [number for number, row in ragged.items() if row and "\n" in row[-1].strip("\r\n")]:
-        raise InputError(f'{path}, row {unclosed[0]}: a quotation mark (") is never closed. Close or remove it.')
-    if ragged:
-        odd = {str(place): list(column) for place, column in enumerate(zip_longest(*ragged.values()))} or {
-            "0": [""] * len(ragged)
-        }
-        _limit(path, "cells", len(odd) * (len(cells) + len(ragged)), MAX_CELLS)
-        cells, rows = pa.concat_tables([cells, pa.table(odd)], promote_options="default"), np.append(rows, list(ragged))
-        cells, rows = cells.take(np.argsort(rows)), np.sort(rows)
-    return cells, rows
-
-
-def _fit_separator(lines: list[str], mark: str, wanted: set[str]) -> tuple[tuple[bool, int], str, int]:
-    """How well ``mark`` splits the lines (does it reveal an expected column, how many lines agree), and their width."""
-    rows = [row for row in csv.reader(lines, delimiter=mark, skipinitialspace=True) if len(row) > 1]
-    width, agreeing = next(iter(Counter(map(len, rows)).most_common(1)), (1, 0))
-    named = mark != " " and any(header_key(cell) in wanted for row in rows for cell in row)
-    return (named, agreeing if mark != " " else agreeing // 2), mark, width
+    for number, row in ragged.items():
+        if row and "\n" in row[-1].strip("\r\n"):
+            raise InputError(f'{path}, row {number}: a quotation mark (") is never closed. Close or remove it.')
+    if not ragged:
+        return cells, rows
+    odd_columns = list(zip_longest(*(row or [""] for row in ragged.values())))
+    _limit(path, "cells", len(odd_columns) * (len(cells) + len(ragged)), MAX_CELLS)
+    odd_rows = pa.table({str(place): column for place, column in enumerate(odd_columns)})
+    rows = np.append(rows, list(ragged))
+    return pa.concat_tables([cells, odd_rows], promote_options="default").take(np.argsort(rows)), np.sort(rows)
 
 
 def _name_columns(path: Path, cells: pa.Table, rows: np.ndarray, wanted: set[str]) -> pd.DataFrame:
@@ -227,10 +257,7 @@ def _name_columns(path: Path, cells: pa.Table, rows: np.ndarray, wanted: set[str
         raise InputError(f"{path} has no rows of data. It needs a header row with at least one row below it.")
     cells = pa.table(columns, [str(place) for place in range(len(columns))])
     head = list(zip(*cells.take(used[:_HEAD_ROWS]).to_pydict().values(), strict=True))
-    counts = filled[:, used[:_HEAD_ROWS]].sum(axis=0)
-    hits = np.array([len(wanted & {header_key(cell) for cell in row if cell[:1] not in "-0123456789"}) for row in head])
-    hits *= counts > counts.max() / 2
-    start = int(hits.argmax() if hits.any() else (counts >= 0.75 * counts.max()).argmax())
+    start = _header_row(head, wanted)
     names = [" ".join(name.split()) for name in head[start]]
     repeated_header = pc.and_(*(pc.equal(columns[end], head[start][end]) for end in (0, -1))).to_numpy()
     body = used[start:][~repeated_header[used[start:]]]
