@@ -17,12 +17,12 @@ import soundfile
 from numpy.typing import NDArray
 
 from vfml.errors import InputError
+from vfml.signals.arrays import Float32s
 from vfml.signals.resampling import resample
 
 if TYPE_CHECKING:
     from av.container import InputContainer
 
-Samples = NDArray[np.float32]
 
 AUDIO_SUFFIXES = (
     *(".wav", ".rf64", ".w64", ".flac", ".aif", ".aiff", ".caf", ".ogg", ".opus", ".mp3"),
@@ -59,6 +59,7 @@ class AudioInfo:
 
     @property
     def duration_s(self) -> float:
+        """The length of the recording."""
         return self.frames / self.rate_hz
 
 
@@ -67,7 +68,8 @@ def probe_audio(path: Path | str, *, max_duration_s: float = MAX_DURATION_S) -> 
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Correct the path, or remove it from the cohort.")
-    if (status := path.stat()).st_size == 0:
+    status = path.stat()
+    if status.st_size == 0:
         raise InputError(f"{path}: the file is empty (0 bytes). {_EXPORT_AGAIN}")
     stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     info = _wfdb_header(path)[0] if path.suffix.lower() in WFDB_SUFFIXES else _probe_container(path, stamp)
@@ -105,11 +107,37 @@ def require_sound(path: Path | str, info: AudioInfo, *, channel: int | None = No
     )
 
 
-def read_audio(path: Path | str, *, channel: int | None = None, rate_hz: int | None = None) -> tuple[Samples, int]:
-    """Decode one channel, the first by default, and return it with its sample rate.
+def read_audio(path: Path | str, *, channel: int | None = None, rate_hz: int | None = None) -> tuple[Float32s, int]:
+    """Decode one channel of an audio file.
 
-    Samples are float32 with full scale at 1, resampled if `rate_hz` is given. Channels are never
-    mixed, because the second is often an electroglottograph.
+    Parameters
+    ----------
+    path
+        A file of at most 30 minutes, in any format that docs/voice.md lists.
+    channel
+        Counted from 0, the default. Channels are never mixed, because the second is often an electroglottograph.
+    rate_hz
+        Resample to this rate. By default the file's is kept.
+
+    Returns
+    -------
+    samples : numpy.ndarray
+        float32, with full scale at 1.
+    rate_hz : int
+
+    Raises
+    ------
+    vfml.errors.InputError
+        If the file is missing, empty, truncated, corrupt or too long.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     soundfile.write(f"{folder}/a.wav", np.zeros(44_100), 44_100)
+    ...     samples, rate_hz = read_audio(f"{folder}/a.wav", rate_hz=16_000)
+    >>> samples.shape, rate_hz
+    ((16000,), 16000)
     """
     info = probe_audio(path)
     blocks = list(audio_blocks(path, info, channel=channel))
@@ -121,7 +149,7 @@ def read_audio(path: Path | str, *, channel: int | None = None, rate_hz: int | N
 
 def audio_blocks(
     path: Path | str, info: AudioInfo, *, channel: int | None = None, block_frames: int = 2**20
-) -> Iterator[Samples]:
+) -> Iterator[Float32s]:
     """Decode one channel piece by piece, in constant memory. FFmpeg chooses its own block size."""
     path, channel = Path(path), channel or 0
     if not (isinstance(channel, int) and 0 <= channel < info.channels):
@@ -156,10 +184,10 @@ def _probe_container(path: Path, stamp: tuple[int, ...]) -> AudioInfo:
         raise InputError(f"{path}: the file cannot be read ({error.error_string}) {_EXPORT_AGAIN}") from None
     with file:
         # libsndfile shortens a cut file silently, and tells only its log.
-        for promised, found in _SHORT_CHUNK.findall(file.extra_info):
+        for promised, held in _SHORT_CHUNK.findall(file.extra_info):
             placeholder = any(int(promised) in sizes for sizes in _PLACEHOLDER_SIZES)
-            if int(promised) > int(found) + 8 and not placeholder:
-                raise _truncated(path, f"it holds {found} of {promised} bytes")
+            if int(promised) > int(held) + 8 and not placeholder:
+                raise _truncated(path, f"it holds {held} of {promised} bytes")
         if file.format == "FLAC" and file.frames:
             try:
                 file.seek(file.frames - 1)
@@ -183,19 +211,12 @@ def _libsndfile_blocks(path: Path, info: AudioInfo, block_frames: int) -> Iterat
 def _open_ffmpeg(path: Path) -> Iterator["InputContainer"]:
     import av
 
+    options = {"format_whitelist": _FFMPEG_FORMATS}
     try:
-        with (
-            path.open("rb") as file,
-            av.open(
-                file,
-                "r",
-                container_options={"format_whitelist": _FFMPEG_FORMATS},
-                metadata_errors="replace",
-            ) as container,
-        ):
-            if not container.streams.audio:
+        with path.open("rb") as file, av.open(file, "r", container_options=options, metadata_errors="replace") as media:
+            if not media.streams.audio:
                 raise InputError(f"{path}: the file has no audio track. {_EXPORT_AGAIN}")
-            yield container
+            yield media
     except (av.FFmpegError, OSError):
         raise InputError(
             f"{path}: the file is corrupt, or not audio in a known format (WAV, FLAC, NSP, m4a, "
@@ -222,7 +243,7 @@ def _probe_ffmpeg(path: Path) -> AudioInfo:
         return AudioInfo(stream.rate, stream.channels, frames, stream.codec_context.name, "ffmpeg")
 
 
-def _ffmpeg_blocks(path: Path, info: AudioInfo) -> Iterator[NDArray[np.float32]]:
+def _ffmpeg_blocks(path: Path, info: AudioInfo) -> Iterator[Float32s]:
     import av
 
     to_float = av.AudioResampler(format="fltp", rate=info.rate_hz)
@@ -237,7 +258,7 @@ def _wfdb_header(path: Path) -> tuple[AudioInfo, float, float]:
     path, header = (path.with_suffix(suffix) for suffix in WFDB_SUFFIXES)
     try:
         size, text = path.stat().st_size, header.read_text(encoding="latin-1")
-        record, signal = (x for x in text.splitlines() if x.strip() and not x.startswith("#"))
+        record, signal = (line for line in text.splitlines() if line.strip() and not line.startswith("#"))
         rate_hz, frames = (round(float(field)) for field in record.split()[2:4])
         match = _WFDB_SIGNAL.match(signal)
         if match is None or float(match["gain"]) == 0:
@@ -254,7 +275,7 @@ def _wfdb_header(path: Path) -> tuple[AudioInfo, float, float]:
     return info, float(match["gain"]), float(match["baseline"] or match["zero"] or 0)
 
 
-def _wfdb_blocks(path: Path, block_frames: int) -> Iterator[NDArray[np.float32]]:
+def _wfdb_blocks(path: Path, block_frames: int) -> Iterator[Float32s]:
     info, gain, baseline = _wfdb_header(path)
     raw = np.memmap(path.with_suffix(".dat"), "<i2" if info.encoding == "PCM_16" else "<i4", "r", shape=info.frames)
     for start in range(0, info.frames, block_frames):

@@ -1,7 +1,5 @@
 """Simulated high-speed videos of healthy folds, nodules and paralysis, and single frames of them with masks."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from vfml.datasets.simulation import Simulation
-from vfml.datasets.video import MASK_ENDING, Image, write_image
-from vfml.errors import InputError
+from vfml.datasets.video import MASK_ENDING, write_image
+from vfml.errors import require_number
 from vfml.progress import track
+from vfml.signals.arrays import Image
 from vfml.signals.video.synthesis import SimulatedLarynx
 from vfml.store.files import write_json
 
@@ -23,7 +22,8 @@ CONDITIONS = ("healthy", "nodules", "paralysis")
 def random_larynx(condition: str, rng: np.random.Generator, *, sex: str = "f", effect: float = 1.0) -> SimulatedLarynx:
     """A person with this condition. Mild cases overlap the healthy range, and `effect=0` makes all alike."""
     severity = effect * rng.uniform(0.15, 1)
-    nodules, paralysis = (severity * (condition == name) for name in CONDITIONS[1:])
+    nodules = severity if condition == "nodules" else 0.0
+    paralysis = severity if condition == "paralysis" else 0.0
     return SimulatedLarynx(
         f0_hz=(210 if sex == "f" else 125) * rng.lognormal(0, 0.12),
         open_quotient=rng.uniform(0.45, 0.7),
@@ -70,15 +70,16 @@ class SimulatedVideos(Simulation):
     effect: float = 1.0
 
     def render(self, folder: Path) -> pd.DataFrame:
-        if not 0.08 <= self.duration_s <= 60:
-            raise InputError(f"dataset.duration_s is {self.duration_s}. Give 0.08 to 60 seconds.")
+        require_number("dataset.duration_s", self.duration_s, at_least=0.08, at_most=60)
         rows = []
         for index in track(range(self.subjects), "Rendering videos", self.subjects):
             rng = np.random.default_rng([self.seed, index])
+            # The conditions take turns, and so do the sexes within each.
             label, sex, subject = CONDITIONS[index % 3], "fm"[index // 3 % 2], f"S{index + 1:03}"
             larynx = replace(random_larynx(label, rng, sex=sex, effect=self.effect), duration_s=self.duration_s)
             mirror = rng.choice((-1, 1))
-            write_video(folder / f"{subject}.avi", (np.ascontiguousarray(f[:, ::mirror]) for f in larynx.frames()))
+            frames = (np.ascontiguousarray(frame[:, ::mirror]) for frame in larynx.frames())
+            write_video(folder / f"{subject}.avi", frames)
             write_json(folder / f"{subject}.json", {"fps": larynx.fps})
             person = {"subject": subject, "label": label, "sex": sex, "age": int(rng.integers(20, 75))}
             rows.append({"path": f"{subject}.avi", **person, "fps": larynx.fps})
@@ -103,6 +104,7 @@ class SimulatedFrames(Simulation):
             larynx = random_larynx(CONDITIONS[index % 3], rng)
             length_px, subject = larynx.length_px * height / 128, f"S{index + 1:03}"
             larynx = replace(larynx, height_px=height, width_px=width, length_px=length_px, colour=index % 2 == 0)
+            # From frame 200 on, the onset is over.
             for frame in sorted(rng.permutation(np.arange(200, len(larynx.time_s)))[: self.frames]):
                 image, mask = f"{subject}/{frame}.png", f"{subject}/{frame}{MASK_ENDING}.png"
                 write_image(folder / image, larynx.frame(frame))

@@ -11,7 +11,7 @@ import pandas as pd
 import soundfile
 
 from vfml.datasets.simulation import Simulation
-from vfml.errors import InputError
+from vfml.errors import require_number
 from vfml.progress import track
 from vfml.signals.voice.synthesis import FORMANTS_A_HZ, Vowel
 
@@ -31,11 +31,9 @@ class _Voices(Simulation):
     duration_s: float = 1.0
 
     def __post_init__(self) -> None:
-        if not (isinstance(self.subjects, int) and 4 <= self.subjects <= MAX_SUBJECTS):
-            raise InputError(f"dataset.subjects is {self.subjects!r}. Give a whole number from 4 to {MAX_SUBJECTS}.")
-        for name, low, high in (("effect", 0, 3), ("duration_s", 0.5, 60)):
-            if not (isinstance(value := getattr(self, name), int | float) and low <= value <= high):
-                raise InputError(f"dataset.{name} is {value!r}. Give a number from {low} to {high}.")
+        require_number("dataset.subjects", self.subjects, at_least=4, at_most=MAX_SUBJECTS, whole=True)
+        require_number("dataset.effect", self.effect, at_least=0, at_most=3)
+        require_number("dataset.duration_s", self.duration_s, at_least=0.5, at_most=60)
 
     @abstractmethod
     def takes(self, number: int, voice: Vowel, rng: np.random.Generator) -> Iterator[Take]:
@@ -124,11 +122,11 @@ class SimulatedCovid(_Voices):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (isinstance(self.sessions, int) and 1 <= self.sessions <= 30):
-            raise InputError(f"dataset.sessions is {self.sessions!r}. Give a whole number from 1 to 30.")
+        require_number("dataset.sessions", self.sessions, at_least=1, at_most=30, whole=True)
 
     def takes(self, number: int, voice: Vowel, rng: np.random.Generator) -> Iterator[Take]:
         device, rate_hz = (("android", 8_000), ("ios", 16_000))[number % 2]
+        # The session at which symptoms end. One in seven never recovers, and one in seven was never ill.
         recovery = (0.3, 0.55, 0.8, 0.3, 1.1, 0.55, 0.0)[number // 2 % 7] * self.sessions
         for session in range(self.sessions):
             ill = session + 0.5 < recovery

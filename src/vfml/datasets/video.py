@@ -1,13 +1,11 @@
 """Videos, image sequences and single images, read one frame at a time."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from natsort import natsorted
@@ -15,24 +13,25 @@ from numpy.typing import NDArray
 
 from vfml.errors import InputError
 from vfml.progress import track
-
-Image = NDArray[np.uint8]
+from vfml.signals.arrays import Image
 
 VIDEO_SUFFIXES = (".avi", ".mp4", ".mov", ".mkv", ".m4v", ".mpg", ".wmv", ".webm", ".gif")
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".pgm", ".ppm")
 MASK_ENDING = "_seg"
 SIDECAR_KEYS = ("fps", "Sampling rate (Hz)")
-LEAST_FPS = 500.0
+LEAST_FPS, MOST_FPS = 500.0, 1e6
+_LEAST_COLOUR = 3  # grey levels between channels; codecs leave a trace of colour in what a grey camera took
 LEAST_SIDE_PX, MOST_SIDE_PX = 16, 4096
 
 
 def images_in(folder: Path, *, masks: bool = False) -> list[Path]:
-    """A folder's images in counting order (2 before 10), without the masks that lie beside them."""
-    found = [
-        path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and not path.name.startswith(".")
-    ]
-    marked = [path for path in found if path.stem.endswith(MASK_ENDING)]
-    return natsorted(marked if masks and marked else set(found) - set(marked))
+    """A folder's images in counting order (2 before 10), without the masks that lie beside them.
+
+    With `masks`, only those masks, if there are any.
+    """
+    images = {path for path in folder.iterdir() if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != "."}
+    marked = {path for path in images if path.stem.endswith(MASK_ENDING)}
+    return natsorted(marked if masks and marked else images - marked)
 
 
 def unique_stems(paths: Sequence[Path]) -> list[str]:
@@ -66,6 +65,7 @@ def _check_size(path: Path, shape: tuple[int, ...]) -> None:
 
 
 def size_text(shape: tuple[int, ...]) -> str:
+    """An image's (height, width) as people write it: width first."""
     return f"{shape[1]} x {shape[0]} pixels"
 
 
@@ -107,31 +107,67 @@ class Video:
     """A video file, or a folder of numbered images. Build it with `Video.open`.
 
     It has no frame rate: a container's is for playback. See `capture_rate`.
+
+    Attributes
+    ----------
+    path : Path
+    shape : tuple of int
+        The height and width of a frame, in pixels.
+    colour : bool
+        False also for a grey picture that is stored as colour.
+    count : int or None
+        The number of frames, if the file declares it.
+    show_progress : bool
+        Whether reading shows a progress bar.
+
+    Examples
+    --------
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     for number in range(3):
+    ...         write_image(Path(folder, f"{number}.png"), np.zeros((32, 24), np.uint8))
+    ...     video = Video.open(folder)
+    ...     video.count, video.colour, next(video.frames()).shape
+    (3, False, (32, 24))
     """
 
     path: Path
     shape: tuple[int, int]
     colour: bool
     count: int | None
-    """The number of frames, if the file declares it."""
     show_progress: bool = False
 
     @classmethod
-    def open(cls, path: Path | str) -> Video:
-        """Look at the header and the first frame."""
+    def open(cls, path: Path | str) -> Self:
+        """Look at the header and the first frame.
+
+        Parameters
+        ----------
+        path
+            A video file, or a folder of its frames.
+
+        Returns
+        -------
+        Video
+
+        Raises
+        ------
+        vfml.errors.InputError
+            If there is no readable first frame. Later damage is found when the frames are read.
+        """
         path = Path(path)
         if not path.exists():
             raise InputError(f"{path} does not exist. Correct the path.")
         if path.suffix.lower() in IMAGE_SUFFIXES and path.is_file():
             raise InputError(f"{path} is one image. For an image sequence, name the folder that holds its frames.")
         if path.is_dir():
-            if not (images := images_in(path)):
+            images = images_in(path)
+            if not images:
                 raise InputError(f"{path} holds no videos and no images. Name a video, or a folder of its frames.")
             first, count = read_image(images[0]), len(images)
         else:
             first, count = next(_decode_video(path, grey=False))
-        # Grey cameras are often stored as colour, with a trace of it left by the codec.
-        colour = first.ndim == 3 and float(np.ptp(first[::4, ::4], axis=2).mean()) > 3
+        colour = first.ndim == 3 and float(np.ptp(first[::4, ::4], axis=2).mean()) > _LEAST_COLOUR
         return cls(path, (first.shape[0], first.shape[1]), colour, count or None)
 
     def frames(self, *, grey: bool = False) -> Iterator[Image]:
@@ -171,12 +207,14 @@ def _decode_video(path: Path, grey: bool) -> Iterator[tuple[Image, int]]:
             stream = container.streams.video[0]
             stream.codec_context.thread_count = 1
             stream.codec_context.options = {"err_detect": "explode"}  # else damage is painted over in silence
-            convert, size, packets = VideoReformatter(), None, 0
+            convert, packets = VideoReformatter(), 0
+            size: tuple[int, int] | None = None
             for packet in container.demux(stream):
                 packets += packet.size > 0
                 for frame in packet.decode():
                     if size is None:
-                        _check_size(path, size := (frame.height, frame.width))
+                        size = (frame.height, frame.width)
+                        _check_size(path, size)
                     if packet.is_corrupt or frame.is_corrupt or (frame.height, frame.width) != size:
                         raise InputError(f"{path} is corrupt at frame {done}. {remedy}")
                     picture = convert.reformat(frame, format="gray" if grey else "rgb24", threads=1)
@@ -207,23 +245,25 @@ def read_sidecar(path: Path) -> dict[str, Any]:
 def sidecars(path: Path) -> list[Path]:
     """The files `NAME.json` and `NAME.meta` that lie beside a video."""
     stem = path.absolute().name if path.is_dir() else path.stem
-    return [file for suffix in (".json", ".meta") if (file := path.absolute().with_name(stem + suffix)).is_file()]
+    candidates = [path.absolute().with_name(stem + suffix) for suffix in (".json", ".meta")]
+    return [file for file in candidates if file.is_file()]
 
 
 def capture_rate(path: Path, listed: float | None = None, *, default: float | None = None) -> float:
     """Frames per second at capture: as `listed` in a manifest, or else from a sidecar, or else the user's `default`."""
     origin, value = "the capture rate", listed
-    for sidecar in sidecars(path) if listed is None else ():
-        described = read_sidecar(sidecar)
-        for key in sorted(described.keys() & SIDECAR_KEYS):
-            origin, value = f"the capture rate in {sidecar.name}", described[key]
+    if listed is None:
+        for sidecar in sidecars(path):
+            described = read_sidecar(sidecar)
+            for key in sorted(described.keys() & SIDECAR_KEYS):
+                origin, value = f"the capture rate in {sidecar.name}", described[key]
     value = default if value is None else value
     if value is None:
         raise InputError(
             f"{path}: the capture rate is unknown; a video file stores only its playback rate. Give features.fps=4000 "
             f'(for example), an fps column in the manifest, or {{"fps": 4000}} in {path.stem}.json beside the video.'
         )
-    if not isinstance(value, int | float) or not LEAST_FPS <= value <= 1e6:
+    if not isinstance(value, int | float) or not LEAST_FPS <= value <= MOST_FPS:
         raise InputError(
             f"{path}: {origin} is {value!r}. Following single cycles takes {LEAST_FPS:g} frames/s or more. "
             "Give the rate of the high-speed camera as a number, not the playback rate; stroboscopy cannot be used."

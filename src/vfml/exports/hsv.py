@@ -1,7 +1,5 @@
 """What `vfml extract features=hsv` writes: the waveform, cycles, summary, kymograms and a page."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import partial
 from os.path import commonpath, normpath
@@ -33,24 +31,29 @@ def export(extraction: Extraction, out: Path) -> None:
     features, simulated = extraction.extractor, extraction.cohort.simulated
     assert isinstance(features, HsvFeatures)
     if len(recordings) == 1:
-        outcome = _export(features, simulated, engine.workers, (recordings[0], out))
-        if isinstance(outcome, Exception):
-            raise outcome if isinstance(outcome, InputError) else InputError(f"{recordings[0].id}: {outcome}.")
-        for line in [*_findings(outcome), *filter(None, str(outcome["notes"]).split("; "))]:
+        summary = _export(features, simulated, engine.workers, (recordings[0], out))
+        if isinstance(summary, Exception):
+            raise summary if isinstance(summary, InputError) else InputError(f"{recordings[0].id}: {summary}.")
+        for line in [_finding(summary), *filter(None, str(summary["notes"]).split("; "))]:
             say(line)
         return
     paths = [Path(normpath(Path(str(recording.path)).absolute())) for recording in recordings]
     root = commonpath([path.parent for path in paths])
     names = unique_stems([path.relative_to(root) for path in paths])
     tasks = [(recording, out / name) for recording, name in zip(recordings, names, strict=True)]
-    outcomes = list(engine.map(partial(_export, features, simulated, None), tasks, label="Measuring videos"))
-    if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
+    summaries = engine.map(partial(_export, features, simulated, None), tasks, label="Measuring videos")
+    rows: list[dict[str, float | str]] = []
+    faults: list[str] = []
+    for recording, name, summary in zip(recordings, names, summaries, strict=True):
+        if isinstance(summary, InputError):
+            faults += summary.faults
+        elif isinstance(summary, Exception):
+            extraction.unusable[recording.id] = str(summary)
+            rows.append({"notes": str(summary)})
+        else:
+            rows.append({"folder": name, **summary})
+    if faults:
         raise InputError(*faults)
-    rows = []
-    for recording, name, outcome in zip(recordings, names, outcomes, strict=True):
-        if isinstance(outcome, Exception):
-            extraction.unusable[recording.id] = str(outcome)
-        rows.append({"notes": str(outcome)} if isinstance(outcome, Exception) else {"folder": name} | outcome)
     known = extraction.cohort.recordings.reindex(columns=["subject", "label"]).dropna(axis=1, how="all")
     table = known.reset_index(names="path").join(pd.DataFrame(rows))
     write_table(table.assign(simulated=True) if simulated else table, out / "features.csv")
@@ -59,8 +62,10 @@ def export(extraction: Extraction, out: Path) -> None:
 def _export(
     features: HsvFeatures, simulated: bool, jobs: int | None, task: tuple[Recording, Path]
 ) -> dict[str, float | str] | Exception:
-    """`jobs` is None for one video among many, which shares the cores and the progress bar."""
+    """Write one video's files. Gives its row of the table, or the error, so that the other videos go on.
 
+    `jobs` is None for one video among many, which shares the cores and the progress bar.
+    """
     recording, out = task
     try:
         video, vibration = features.analyse(recording, jobs or 1, show_progress=jobs is not None)
@@ -70,26 +75,26 @@ def _export(
     _write_measures(vibration, out, "classical" if features.segmenter is None else "unet")
     row: dict[str, float | str] = {**vibration.summary, "cycles": len(vibration.cycles)}
     with styled():
-        lead = [*_findings(row), *(f"Note: {note}." for note in vibration.notes)]
+        lead = [_finding(row), *(f"Note: {note}." for note in vibration.notes)]
         sections = vibration_sections(video, vibration)
         write_report(out / "report.html", f"Vibration in {video.path.name}", lead, sections, simulated=simulated)
     return row | {"notes": "; ".join(vibration.notes)}
 
 
-def _findings(row: Mapping[str, float | str]) -> list[str]:
+def _finding(row: Mapping[str, float | str]) -> str:
     if not row["cycles"]:
-        return ["The glottis was traced, but no whole cycle was found."]
-    return [
+        return "The glottis was traced, but no whole cycle was found."
+    return (
         f"{row['cycles']} cycle(s) at {row['f0_hz']:.1f} Hz: open quotient {row['open_quotient']:.2f}, "
         f"gap index {row['gap_index']:.2f}, amplitude symmetry {row['amplitude_symmetry']:.2f}."
-    ]
+    )
 
 
-def _write_measures(vibration: Vibration, out: Path, path: str) -> None:
+def _write_measures(vibration: Vibration, out: Path, method: str) -> None:
     trace, cycles = vibration.trace, vibration.cycles
-    frame = np.arange(len(trace.area_px))
     spans_s = voiced_segments_s(trace.area_px, cycles, trace.fps)
-    time_s = frame / trace.fps
+    time_s = np.arange(len(trace.area_px)) / trace.fps
+    # A frame is voiced when more segments have begun than have ended.
     voiced = np.searchsorted(spans_s[:, 0], time_s, side="right") > np.searchsorted(spans_s[:, 1], time_s)
     pixels = {
         "area_px": trace.area_px,
@@ -103,7 +108,7 @@ def _write_measures(vibration: Vibration, out: Path, path: str) -> None:
     write_table(gaw, out / "gaw.csv")
     write_table(pd.DataFrame({"start_s": cycles.start / trace.fps, **vibration.per_cycle}), out / "cycles.csv")
     segments = [{"onset_s": start, "offset_s": stop} for start, stop in spans_s]
-    about = {"format_version": FORMAT_VERSION, "segmentation": path, "fps": trace.fps, "frames": len(frame)}
+    about = {"format_version": FORMAT_VERSION, "segmentation": method, "fps": trace.fps, "frames": len(time_s)}
     ending = {"cycles": len(cycles), "voiced_segments": segments, "notes": vibration.notes}
     write_json(out / "summary.json", about | vibration.summary | ending)
     assert trace.kymograms is not None

@@ -8,7 +8,8 @@ import pandas as pd
 from vfml.datasets.tables import write_table
 from vfml.features.extraction import Extraction
 
-_OWN_FILES = {
+# Feature sets with files of their own. They are named, not imported, so that the others load no video code.
+_EXPORTERS = {
     "ambulatory": "vfml.exports.ambulatory:export",
     "ambulatory_subject": "vfml.exports.ambulatory:export",
     "hsv": "vfml.exports.hsv:export",
@@ -18,16 +19,15 @@ _OWN_FILES = {
 
 def export(extraction: Extraction, out: Path) -> None:
     """Measure the recordings, and write into the empty folder ``out``."""
-    if own := _OWN_FILES.get(extraction.extractor.name):
-        resolve_name(own)(extraction, out)
+    if exporter := _EXPORTERS.get(extraction.extractor.name):
+        resolve_name(exporter)(extraction, out)
         return
     measured = extraction.measure()
-    known = extraction.cohort.recordings.reindex(
-        columns=["subject", "label", "pair", "session", "age", "sex", "device"]
-    )
-    tables = {id_: item.values for id_, item in measured.items()}
+    columns = ["subject", "label", "pair", "session", "age", "sex", "device"]
+    known = extraction.cohort.recordings.reindex(columns=columns)
+    tables = {id_: recording.values for id_, recording in measured.items()}
     values = pd.concat(tables).droplevel(1) if tables else pd.DataFrame()
-    notes = {id_: "; ".join(item.notes) for id_, item in measured.items()} | extraction.unusable
+    notes = {id_: "; ".join(recording.notes) for id_, recording in measured.items()} | extraction.unusable
     table = known.dropna(axis=1, how="all").join(values).assign(notes=pd.Series(notes))
     if extraction.cohort.simulated:
         table["simulated"] = True

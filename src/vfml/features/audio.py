@@ -12,17 +12,17 @@ from vfml.datasets.audio import (
     AUDIO_SUFFIXES,
     RATE_LIMITS_HZ,
     WFDB_SUFFIXES,
-    Samples,
     audio_blocks,
     probe_audio,
     read_audio,
     require_sound,
 )
 from vfml.datasets.cohort import Cohort, Recording
-from vfml.errors import InputError, Unusable
+from vfml.errors import InputError, Unusable, require_number
 from vfml.features.base import Extractor, Measured
 from vfml.progress import say
 from vfml.signals import enhance
+from vfml.signals.arrays import Float32s
 from vfml.signals.resampling import resample
 from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, levels_dbfs, same_signal
 
@@ -36,7 +36,37 @@ _SURVEYED, _SURVEY_FRAMES = 40, 2**17
 
 @dataclass(frozen=True, kw_only=True)
 class AudioExtractor(Extractor):
-    """Subclasses implement ``analyse``, which gets one checked channel at the cohort's common rate."""
+    """The base of feature sets for vowels and speech.
+
+    A subclass is a frozen dataclass with a ``name``. It implements `analyse`, which gets one checked channel at the
+    cohort's common rate, and `describe`.
+
+    Parameters
+    ----------
+    rate_hz
+        The common sample rate. By default, the highest that every recording can fill.
+    band_hz
+        The highest frequency kept. By default, half the common rate or as much of it as every recording can fill.
+    channel
+        Counted from 0, for recordings whose row names none.
+    min_duration_s
+        A study's length limit. Shorter recordings are excluded.
+    clean
+        Normalise, denoise and trim before measuring. Denoising lowers breath noise too, so it is off by default.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> @dataclass(frozen=True, kw_only=True)
+    ... class Crest(AudioExtractor):
+    ...     name = "crest"
+    ...     def analyse(self, samples, rate_hz):
+    ...         return Measured(pd.DataFrame({"crest": [abs(samples).max() / samples.std()]}))
+    ...     def describe(self):
+    ...         return "The crest factor was measured."
+    >>> Crest().analyse(np.array([1.0, -1.0]), 8000).values.to_dict("records")
+    [{'crest': 1.0}]
+    """
 
     suffixes: ClassVar[tuple[str, ...]] = AUDIO_SUFFIXES
     highest_rate_hz: ClassVar[int] = RATE_LIMITS_HZ[1]
@@ -44,26 +74,18 @@ class AudioExtractor(Extractor):
     shortest_s: ClassVar[float] = 0.2
 
     rate_hz: int | None = None
-    """The common sample rate. By default, the highest that every recording can fill."""
     band_hz: int | None = None
-    """The highest frequency kept. By default, half the common rate or as much of it as every recording can fill."""
     channel: int = 0
-    """For recordings whose row names none."""
     min_duration_s: float = 0.0
-    """A study's own length limit. Shorter recordings are excluded."""
     clean: bool = False
-    """Normalise, denoise and trim before measuring. Denoising lowers breath noise too, so it is off by default."""
 
     def __post_init__(self) -> None:
-        lowest, highest = round(RATE_LIMITS_HZ[0] * _SHARED_BAND), RATE_LIMITS_HZ[1]
-        for name, value, share in (("rate_hz", self.rate_hz, 1), ("band_hz", self.band_hz, 2)):
-            if value is not None and not (isinstance(value, int) and lowest <= value * share <= highest):
-                raise InputError(
-                    f"features.{name} is {value}. Give a whole number from {lowest // share} to {highest // share}."
-                )
+        low, high = round(RATE_LIMITS_HZ[0] * _SHARED_BAND), RATE_LIMITS_HZ[1]
+        require_number("features.rate_hz", self.rate_hz, at_least=low, at_most=high, whole=True, optional=True)
+        require_number("features.band_hz", self.band_hz, at_least=low / 2, at_most=high / 2, whole=True, optional=True)
 
     @abstractmethod
-    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+    def analyse(self, samples: Float32s, rate_hz: int) -> Measured:
         """The values, and any notes and details. Raise ``Unusable`` if there is nothing to measure."""
 
     def inspect(self, recording: Recording) -> None:
@@ -77,12 +99,13 @@ class AudioExtractor(Extractor):
         band_hz = min(rate_hz // 2, shared_hz // 2, self.band_hz or rate_hz)
         if self.band_hz is None and len(rates) > 1:
             say(f"Sample rates run from {min(rates):,} to {max(rates):,} Hz. All are measured below {band_hz:,} Hz.")
-        if self.band_hz is None and cohort.classes and (end_hz := self._uneven_cutoff_hz(cohort, 2 * band_hz)):
+        end_hz = self._uneven_cutoff_hz(cohort, 2 * band_hz) if self.band_hz is None and cohort.classes else None
+        if end_hz:
             band_hz = round(end_hz * _SHARED_BAND)
             say(f"Some recordings hold no sound above {end_hz:,} Hz. All are measured below {band_hz:,} Hz.")
-        return replace(
-            self, rate_hz=self.rate_hz or (rate_hz if band_hz == rate_hz // 2 else 2 * band_hz), band_hz=band_hz
-        )
+        if self.rate_hz is None and band_hz != rate_hz // 2:
+            rate_hz = 2 * band_hz
+        return replace(self, rate_hz=rate_hz, band_hz=band_hz)
 
     def _uneven_cutoff_hz(self, cohort: Cohort, rate_hz: int) -> int | None:
         """The lowest cutoff, if only some recordings have it. A header does not tell that a file was upsampled."""
@@ -100,13 +123,15 @@ class AudioExtractor(Extractor):
         return lowest_hz if 2 <= narrow < len(ends_hz) else None
 
     def sources(self, recording: Recording) -> list[Path]:
-        if (path := recording.path) is None:
+        path = recording.path
+        if path is None:
             raise InputError(f"features={self.name} needs audio files, and this cohort has none. Choose another set.")
         return [path.with_suffix(suffix) for suffix in WFDB_SUFFIXES] if path.suffix in WFDB_SUFFIXES else [path]
 
     def measure(self, recording: Recording) -> Measured:
         samples, native_hz = self._read(recording)
         rate_hz = self.rate_hz or min(native_hz, self.highest_rate_hz)
+        # Passing through this rate cuts the band off.
         narrow_hz = rate_hz if self.band_hz in (None, rate_hz // 2) else 2 * self.band_hz
         if native_hz < narrow_hz:
             raise Unusable(
@@ -121,8 +146,10 @@ class AudioExtractor(Extractor):
         if loudest_dbfs < QUIETEST_DBFS:
             raise Unusable(f"nearly silent: its loudest 0.2 s is below {QUIETEST_DBFS:g} dBFS")
         common = resample(resample(samples, native_hz, narrow_hz), narrow_hz, rate_hz)
-        if self.clean and len(common := enhance.clean(common, rate_hz=rate_hz)) < self.shortest_s * rate_hz:
-            raise Unusable(f"shorter than {self.shortest_s:g} s once its blanks are trimmed")
+        if self.clean:
+            common = enhance.clean(common, rate_hz=rate_hz)
+            if len(common) < self.shortest_s * rate_hz:
+                raise Unusable(f"shorter than {self.shortest_s:g} s once its blanks are trimmed")
         measured = self.analyse(common, rate_hz)
         facts = {
             "sample_rate_hz": float(native_hz),
@@ -130,10 +157,10 @@ class AudioExtractor(Extractor):
             "level_dbfs": level_dbfs,
             "clipped_percent": clipped_percent(samples),
         }
-        notes = list(measured.notes)
+        notes = tuple(measured.notes)
         if facts["clipped_percent"] > CLIPPED_LIMIT_PERCENT:
-            notes.append("clipped, which distorts shimmer, noise and spectral measures")
-        return replace(measured, facts=facts | dict(measured.facts), fingerprint=fingerprint(samples), notes=(*notes,))
+            notes += ("clipped, which distorts shimmer, noise and spectral measures",)
+        return replace(measured, facts=facts | dict(measured.facts), fingerprint=fingerprint(samples), notes=notes)
 
     def confirms_copy(self, first: Recording, second: Recording) -> bool:
         """Whether two recordings with one fingerprint hold the same signal, but for gain and rounding."""
@@ -144,19 +171,23 @@ class AudioExtractor(Extractor):
         if self.rate_hz is None or self.band_hz is None:
             return ""
         narrowed = f" and limited to {self.band_hz:,} Hz" if self.band_hz < self.rate_hz // 2 else ""
-        cleaned = " They were peak-normalised, denoised with logMMSE, and trimmed of blanks over 350 ms at either end."
-        return f"All recordings were brought to a sample rate of {self.rate_hz:,} Hz{narrowed}.{cleaned * self.clean}"
+        brought = f"All recordings were brought to a sample rate of {self.rate_hz:,} Hz{narrowed}."
+        cleaned = "They were peak-normalised, denoised with logMMSE, and trimmed of blanks over 350 ms at either end."
+        return f"{brought} {cleaned}" if self.clean else brought
 
     def _channel(self, recording: Recording) -> int:
         return self.channel if recording.channel is None else recording.channel
 
-    def _read(self, recording: Recording) -> tuple[Samples, int]:
+    def _read(self, recording: Recording) -> tuple[Float32s, int]:
         return read_audio(self.sources(recording)[0], channel=self._channel(recording))
 
 
-def _leading(blocks: Iterator[Samples]) -> Samples:
+def _leading(blocks: Iterator[Float32s]) -> Float32s:
+    """The start of a recording: as many blocks as hold `_SURVEY_FRAMES`."""
     kept, count = [np.zeros(0, np.float32)], 0
-    while count < _SURVEY_FRAMES and (block := next(blocks, None)) is not None:
+    for block in blocks:
         kept.append(block)
         count += len(block)
+        if count >= _SURVEY_FRAMES:
+            break
     return np.concatenate(kept)

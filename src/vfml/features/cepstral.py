@@ -5,10 +5,10 @@ from typing import ClassVar, Literal
 
 import pandas as pd
 
-from vfml.datasets.audio import Samples
-from vfml.errors import InputError, Unusable, require_extra, suggest
+from vfml.errors import Unusable, require_choice, require_extra, require_number
 from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured, Rows
+from vfml.signals.arrays import Float32s
 from vfml.signals.cepstra import lpc_cepstra, mel_cepstra, predictors, sounding_frames
 
 Kind = Literal["lpc", "lpcc", "mel"]
@@ -19,7 +19,23 @@ LEAST_FRAMES = 10
 
 @dataclass(frozen=True, kw_only=True)
 class Cepstral(AudioExtractor):
-    """The three front ends of Costa and colleagues (2008), at 25 kHz or the cohort's common rate if that is lower."""
+    """The three front ends of Costa and colleagues (2008): one row of coefficients for every 10 ms of sound.
+
+    It also takes the settings of `vfml.features.audio.AudioExtractor`, and measures at 25 kHz at most.
+
+    Parameters
+    ----------
+    kind
+        ``lpc``, ``lpcc`` (LPC-cepstral) or ``mel`` (mel-cepstral, which needs the extra ``torch``).
+    order
+        The number of coefficients, from 1 to 29.
+
+    Examples
+    --------
+    >>> from vfml.signals.voice.synthesis import Vowel
+    >>> Cepstral(order=2).analyse(Vowel().render(8000, seed=0), 8000).values.columns.tolist()
+    ['lpcc1', 'lpcc2']
+    """
 
     name: ClassVar[str] = "cepstral"
     rows: ClassVar[Rows] = "frame"
@@ -31,14 +47,12 @@ class Cepstral(AudioExtractor):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.kind not in KINDS:
-            raise InputError(f"features.kind is '{self.kind}'. {suggest(str(self.kind), KINDS)}")
-        if not (isinstance(self.order, int) and 1 <= self.order < MEL_BANDS):
-            raise InputError(f"features.order is {self.order!r}. Give a whole number from 1 to {MEL_BANDS - 1}.")
+        require_choice("features.kind", self.kind, KINDS)
+        require_number("features.order", self.order, at_least=1, at_most=MEL_BANDS - 1, whole=True)
         if self.kind == "mel":
             require_extra("torchaudio", "torch", "features.kind=mel", "use features.kind=lpcc")
 
-    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+    def analyse(self, samples: Float32s, rate_hz: int) -> Measured:
         windowed = sounding_frames(samples, rate_hz=rate_hz)
         if len(windowed) < LEAST_FRAMES:
             raise Unusable(f"fewer than {LEAST_FRAMES} frames hold sound")
@@ -46,9 +60,8 @@ class Cepstral(AudioExtractor):
             values = mel_cepstra(windowed, rate_hz=rate_hz, order=self.order, bands=MEL_BANDS, top_hz=self.band_hz)
         else:
             values = (predictors if self.kind == "lpc" else lpc_cepstra)(windowed, order=self.order)
-        return Measured(
-            pd.DataFrame(values, columns=[f"{self.kind}{n + 1}" for n in range(self.order)], dtype="float32")
-        )
+        columns = [f"{self.kind}{n + 1}" for n in range(self.order)]
+        return Measured(pd.DataFrame(values, columns=columns, dtype="float32"))
 
     def describe(self) -> str:
         bands = f" from {MEL_BANDS} bands" if self.kind == "mel" else ""

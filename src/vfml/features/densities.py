@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from vfml.datasets.audio import Samples
-from vfml.errors import InputError, Unusable, suggest
+from vfml.errors import Unusable, require_choice, require_number
 from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured
+from vfml.signals.arrays import Float32s
 from vfml.signals.biomechanics import CYCLE_MEASURES, LEAST_TREMOR_SPAN_S, cycle_measures
 
 LEAST_CYCLES = 20
@@ -21,46 +21,60 @@ PERCENTILES = np.arange(100) + 0.5
 
 @dataclass(frozen=True, kw_only=True)
 class Densities(AudioExtractor):
-    """Jitter, shimmer, four unbalances and two tremors. The scale and the bins are learned in each training fold."""
+    """Jitter, shimmer, four unbalances and two tremors of each glottal cycle, summarised for each recording.
+
+    A row holds 100 percentiles of each measure. The scale and the bins are learned in each training fold. It also takes
+    the settings of `vfml.features.audio.AudioExtractor`, and measures at 16 kHz at most.
+
+    Parameters
+    ----------
+    summary
+        What a model sees of each measure: ``densities``, or ``moments`` for its mean and SD.
+    bins
+        The number of bins in a density, from 2 to 100.
+    outlier_iqrs
+        Cycles further than this many interquartile ranges outside their recording's quartiles are dropped.
+
+    Examples
+    --------
+    >>> from vfml.signals.voice.synthesis import Vowel
+    >>> values = Densities().analyse(Vowel(jitter_percent=1).render(8000, seed=0), 8000).values
+    >>> values.shape, values.columns[49]
+    ((1, 800), 'jitter_percent_p49.5')
+    """
 
     name: ClassVar[str] = "densities"
     highest_rate_hz: ClassVar[int] = 16_000
 
     summary: Literal["densities", "moments"] = "densities"
-    """What a model sees of each measure: its density, or its mean and SD."""
     bins: int = 20
     outlier_iqrs: float = 1.5
-    """Cycles further than this many interquartile ranges outside their own recording's quartiles are dropped."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.summary not in (summaries := ("densities", "moments")):
-            raise InputError(f"features.summary is '{self.summary}'. {suggest(str(self.summary), summaries)}")
-        if not (isinstance(self.bins, int) and 2 <= self.bins <= len(PERCENTILES)):
-            raise InputError(f"features.bins is {self.bins!r}. Give a whole number from 2 to {len(PERCENTILES)}.")
-        if not (isinstance(self.outlier_iqrs, int | float) and self.outlier_iqrs > 0):
-            raise InputError(f"features.outlier_iqrs is {self.outlier_iqrs!r}. Give a positive number, such as 1.5.")
+        require_choice("features.summary", self.summary, ("densities", "moments"))
+        require_number("features.bins", self.bins, at_least=2, at_most=len(PERCENTILES), whole=True)
+        require_number("features.outlier_iqrs", self.outlier_iqrs, above=0)
 
-    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+    def analyse(self, samples: Float32s, rate_hz: int) -> Measured:
         table = cycle_measures(samples, rate_hz=rate_hz)
-        counts = np.isfinite(table).sum(axis=0)
-        if counts[0] < LEAST_CYCLES:
+        enough = np.isfinite(table).sum(axis=0) >= LEAST_CYCLES  # for each measure
+        missing = {measure for measure, known in zip(CYCLE_MEASURES, enough, strict=True) if not known}
+        if "jitter_percent" in missing:
             raise Unusable(f"fewer than {LEAST_CYCLES} glottal cycles were found")
         sketch = np.full((len(CYCLE_MEASURES), len(PERCENTILES)), np.nan)
-        for measure in np.flatnonzero(counts >= LEAST_CYCLES):
+        for measure in np.flatnonzero(enough):
             values = table[np.isfinite(table[:, measure]), measure]
             low, high = np.percentile(values, [25, 75])
             reach = self.outlier_iqrs * (high - low)
             sketch[measure] = np.percentile(values[(values >= low - reach) & (values <= high + reach)], PERCENTILES)
-        notes = {
-            f"tremor is missing: it needs voicing over {LEAST_TREMOR_SPAN_S:g} s": counts[-1] < LEAST_CYCLES,
-            "unbalance is missing: too few whole glottal pulses": counts[2] < LEAST_CYCLES,
-        }
+        notes = []
+        if "tremor_8_12_hz_percent" in missing:
+            notes.append(f"tremor is missing: it needs voicing over {LEAST_TREMOR_SPAN_S:g} s")
+        if "body_mass_unbalance_percent" in missing:
+            notes.append("unbalance is missing: too few whole glottal pulses")
         columns = [f"{measure}_p{percentile:04.1f}" for measure in CYCLE_MEASURES for percentile in PERCENTILES]
-        return Measured(
-            pd.DataFrame(sketch.reshape(1, -1), columns=columns),
-            notes=tuple(note for note, applies in notes.items() if applies),
-        )
+        return Measured(pd.DataFrame(sketch.reshape(1, -1), columns=columns), notes=tuple(notes))
 
     def learned_steps(self) -> list[Any]:
         return [Histograms(bins=self.bins) if self.summary == "densities" else MeansAndDeviations()]

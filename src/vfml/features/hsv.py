@@ -1,7 +1,5 @@
 """High-speed video as features: measures of the area waveform and of kymograms."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,9 +19,21 @@ from vfml.store.keys import digest, file_digest
 
 @dataclass(frozen=True, kw_only=True)
 class HsvFeatures(Extractor):
-    """`fps` is the capture rate of videos for which neither the manifest nor a sidecar gives one.
+    """Measures of the glottal area waveform and of five kymograms: one row per high-speed video.
 
-    `segmenter` is the folder of a finished `cnn_glottis` run. Without one, the classical path finds the glottis.
+    Parameters
+    ----------
+    fps
+        The capture rate of videos for which neither the manifest nor a sidecar gives one.
+    segmenter
+        The folder of a finished ``cnn_glottis`` run. Without one, the classical path finds the glottis.
+    segmenter_key
+        Set by `settle`: the content of the weights, so that a classifier is never applied through another segmenter.
+
+    Examples
+    --------
+    >>> HsvFeatures(fps=4000).describe().split(".")[0]
+    'The glottis was segmented by k-means on motion-compensated kymograms'
     """
 
     name: ClassVar[str] = "hsv"
@@ -33,7 +43,6 @@ class HsvFeatures(Extractor):
     fps: float | None = None
     segmenter: str | None = None
     segmenter_key: str | None = None
-    """Settled: the content of the weights, so that a classifier is never applied through another segmenter."""
 
     def inspect(self, recording: Recording) -> None:
         self._open(recording)
@@ -53,12 +62,8 @@ class HsvFeatures(Extractor):
         if not len(vibration.cycles):
             raise Unusable("the clip is too short, or its outlines too noisy, to show a whole cycle")
         # Sizes in pixels say how near the endoscope was, and the side of an asymmetry is not its severity.
-        values = {
-            name: abs(value)
-            for name, value in vibration.summary.items()
-            if "_px" not in name and name != "stiffness_per_s"
-        }
-        values["stiffness_per_cycle"] = vibration.summary["stiffness_per_s"] / values["f0_hz"]
+        values = {name: abs(value) for name, value in vibration.summary.items() if "_px" not in name}
+        values["stiffness_per_cycle"] = values.pop("stiffness_per_s") / values["f0_hz"]
         trace, image = vibration.trace, kymogram_image(vibration)
         assert image is not None
         facts = {
@@ -73,18 +78,17 @@ class HsvFeatures(Extractor):
     def analyse(self, recording: Recording, jobs: int = 1, *, show_progress: bool = False) -> tuple[Video, Vibration]:
         """Everything that is measured on one video, frame by frame and cycle by cycle."""
         video, fps = self._open(recording)
-        vibration = measure_vibration(
-            trace_glottis(replace(video, show_progress=show_progress), fps, self._segmenter(jobs))
-        )
+        trace = trace_glottis(replace(video, show_progress=show_progress), fps, self._segmenter(jobs))
+        vibration = measure_vibration(trace)
         if self.fps not in (None, fps):
             overruled = "features.fps was not used: the manifest or a sidecar gives this video another rate"
             vibration = replace(vibration, notes=(*vibration.notes, overruled))
         return video, vibration
 
     def describe(self) -> str:
-        path = "k-means on motion-compensated kymograms" if self.segmenter is None else "a U-Net"
+        method = "k-means on motion-compensated kymograms" if self.segmenter is None else "a U-Net"
         return (
-            f"The glottis was segmented by {path}. Features were the medians over cycles of measures of the glottal "
+            f"The glottis was segmented by {method}. Features were the medians over cycles of measures of the glottal "
             "area waveform and of kymograms at five cross-sections; none was in units of pixels."
         )
 
@@ -111,15 +115,22 @@ class HsvFeatures(Extractor):
 
 @dataclass(frozen=True, kw_only=True)
 class KymogramImages(HsvFeatures):
-    """The pixels of each video's kymogram image, for `model=kymogram_cnn`."""
+    """The pixels of each video's kymogram image, for ``model=kymogram_cnn``.
+
+    It takes the settings of `HsvFeatures`. A row is the flattened image of
+    `vfml.signals.video.measures.kymogram_image`: 3 cross-sections, 32 times and 24 columns.
+
+    Examples
+    --------
+    >>> KymogramImages(fps=4000).describe()
+    'Each video was represented by two cycles of three motion-compensated kymograms, as an image.'
+    """
 
     name: ClassVar[str] = "kymogram"
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:
-        return {
-            id_: pd.DataFrame([item.details["kymogram"]], dtype=np.float32).add_prefix("pixel_")
-            for id_, item in measured.items()
-        }
+        images = {id_: video.details["kymogram"] for id_, video in measured.items()}
+        return {id_: pd.DataFrame([image], dtype=np.float32).add_prefix("pixel_") for id_, image in images.items()}
 
     def describe(self) -> str:
         return "Each video was represented by two cycles of three motion-compensated kymograms, as an image."

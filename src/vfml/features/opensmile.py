@@ -12,10 +12,10 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 
-from vfml.datasets.audio import Samples
 from vfml.errors import InputError, Unusable, require_extra
 from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured
+from vfml.signals.arrays import Float32s
 
 # openSMILE casts to 16-bit integers, and anything larger would wrap around.
 _LARGEST = 32767 / 32768
@@ -33,7 +33,7 @@ class _Smile(AudioExtractor):
         super().__post_init__()
         require_extra("opensmile", "opensmile", f"features={self.name}", "use features=voice, which needs no extra")
 
-    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+    def analyse(self, samples: Float32s, rate_hz: int) -> Measured:
         smile, columns = self._smile()
         peak = float(np.abs(samples).max())
         # Resampling overshoots a clipped peak a little. A float file on another scale is turned down instead.
@@ -54,7 +54,16 @@ class _Smile(AudioExtractor):
 
 @dataclass(frozen=True, kw_only=True)
 class Egemaps(_Smile):
-    """The 88 functionals of eGeMAPS v02 (Eyben et al. 2016)."""
+    """The 88 functionals of eGeMAPS v02 (Eyben et al. 2016): one row per recording.
+
+    It takes the settings of `vfml.features.audio.AudioExtractor`, and needs the extra ``opensmile``. The values depend
+    on the recording's level.
+
+    Examples
+    --------
+    >>> Egemaps.name, Egemaps.feature_set
+    ('egemaps', 'eGeMAPSv02')
+    """
 
     name: ClassVar[str] = "egemaps"
     feature_set: ClassVar[str] = "eGeMAPSv02"
@@ -66,14 +75,27 @@ class Egemaps(_Smile):
 
 @dataclass(frozen=True, kw_only=True)
 class Compare(_Smile):
-    """The 6,373 functionals of ComParE 2016 (Schuller et al. 2016)."""
+    """The 6,373 functionals of ComParE 2016 (Schuller et al. 2016): one row per recording.
+
+    It also takes the settings of `vfml.features.audio.AudioExtractor`, and needs the extra ``opensmile``. The values
+    depend on the recording's level.
+
+    Parameters
+    ----------
+    mfcc0
+        Add the 100 functionals of MFCC 0, as Fagherazzi et al. (2022) did.
+
+    Examples
+    --------
+    >>> Compare.name, Compare.feature_set
+    ('compare', 'ComParE_2016')
+    """
 
     name: ClassVar[str] = "compare"
     feature_set: ClassVar[str] = "ComParE_2016"
     mean_f0: ClassVar[str] = "F0final_sma_amean"
 
     mfcc0: bool = False
-    """Add the 100 functionals of MFCC 0, as Fagherazzi et al. (2022) did."""
 
     def describe(self) -> str:
         added = ", and 100 more for MFCC 0" if self.mfcc0 else ""

@@ -7,12 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from vfml.datasets.audio import Samples
 from vfml.datasets.cohort import Cohort
 from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured, column_index
+from vfml.signals.arrays import Float32s, Float64s
 
 # Sizes of a variation span decades between a steady voice and a rough one. Each rule gives the value below which
 # differences stop mattering; the first rule that matches a name applies.
@@ -28,14 +27,25 @@ _SIGNED = r"_drift|_attack|^f0_skew"
 
 @dataclass(frozen=True, kw_only=True)
 class VoiceFeatures(AudioExtractor):
-    """Pitch, perturbation, noise, tremor, glottal source and spectrum: one row per recording."""
+    """Pitch, perturbation, noise, tremor, glottal source and spectrum: one row of 371 measures per recording.
+
+    It takes the settings of `vfml.features.audio.AudioExtractor`, and measures at 16 kHz at most. docs/voice.md
+    defines the columns.
+
+    Examples
+    --------
+    >>> from vfml.signals.voice.synthesis import Vowel
+    >>> values = VoiceFeatures().analyse(Vowel(f0_hz=150).render(16_000, seed=0), 16_000).values
+    >>> values.shape, round(values.at[0, "f0_mean_hz"])
+    ((1, 371), 150)
+    """
 
     name: ClassVar[str] = "voice"
     version: ClassVar[int] = 2
     # Higher up, recorders and codecs differ more than voices do.
     highest_rate_hz: ClassVar[int] = 16_000
 
-    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+    def analyse(self, samples: Float32s, rate_hz: int) -> Measured:
         from vfml.signals.voice.measures import measure_voice  # A cached cohort needs no numba.
 
         measures = measure_voice(samples, rate_hz)
@@ -50,7 +60,7 @@ class VoiceFeatures(AudioExtractor):
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:
         """Heavy-tailed measures reach the model as logarithms, so that one rough voice does not set their scale."""
         columns = next(iter(measured.values())).values.columns
-        values = np.vstack([item.values.to_numpy() for item in measured.values()])
+        values = np.vstack([recording.values.to_numpy() for recording in measured.values()])
         floors = _floors(columns)
         logarithmic, signed = np.isfinite(floors), columns.str.contains(_SIGNED)
         values[:, logarithmic] = np.log(values[:, logarithmic] + floors[logarithmic])
@@ -65,7 +75,7 @@ class VoiceFeatures(AudioExtractor):
         ).strip()
 
 
-def _floors(columns: pd.Index) -> NDArray[np.float64]:
+def _floors(columns: pd.Index) -> Float64s:
     """NaN for a column that keeps its scale."""
     rules = _LOGARITHMIC.items()
     return np.array([next((floor for rule, floor in rules if re.search(rule, name)), None) for name in columns], float)

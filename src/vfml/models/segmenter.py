@@ -15,7 +15,6 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from vfml.datasets.video import Image
 from vfml.errors import InputError
 from vfml.models.glottis_net import (
     GlottisNet,
@@ -25,6 +24,7 @@ from vfml.models.glottis_net import (
     single_threaded_workers,
     working_size,
 )
+from vfml.signals.arrays import Image
 
 WEIGHTS = "model.safetensors"
 FORMAT_VERSION = 1

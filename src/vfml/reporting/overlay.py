@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from vfml.datasets.video import Image
 from vfml.reporting.style import DASHES
+from vfml.signals.arrays import Image
 
 FOUND, REFERENCE = "#F0E442", "#56B4E9"  # both stand out from red tissue and from grey
 
@@ -28,4 +28,5 @@ def draw_overlay(axes: Any, frame: Image, masks: Sequence[Image], focus: Image |
 
 
 def brightened(image: Image) -> np.ndarray:
+    """An image from 0 to 1, for display: white at its 99th percentile, with the shadows lifted a little."""
     return np.asarray(np.clip(image / max(np.percentile(image, 99), 1), 0, 1) ** 0.8)

@@ -1,7 +1,5 @@
 """Figures of a laryngeal video: overlays, the area waveform, kymograms and the phonovibrogram."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
@@ -31,17 +29,13 @@ def vibration_sections(video: Video, vibration: Vibration) -> list[Section]:
         {"cross-section": section} | {name: summary[f"{section}_{name}"] for name in measures}
         for section in SECTION_NAMES
     ]
+    whole_table = Table(pd.DataFrame(whole.items(), columns=["measure", "value"]), "Of the whole glottis.")
+    section_table = Table(pd.DataFrame(by_section), "Of each kymogram. Percentages are of the glottis's length.")
     return [
         Section("Segmentation", [_phases(video, trace, first, min(period, count))]),
         Section("Glottal area waveform", [_waveform(vibration, shown)]),
         Section("Kymograms", [_kymograms(trace, trace.kymograms, shown), _phonovibrogram(trace, shown)]),
-        Section(
-            "Measures",
-            [
-                Table(pd.DataFrame(whole.items(), columns=["measure", "value"]), "Of the whole glottis."),
-                Table(pd.DataFrame(by_section), "Of each kymogram. Percentages are of the glottis's length."),
-            ],
-        ),
+        Section("Measures", [whole_table, section_table]),
     ]
 
 
@@ -95,9 +89,8 @@ def _phonovibrogram(trace: Trace, shown: slice) -> Plot:
     reach = max(np.nanmax(np.abs([left, right])), 1)
     extent = (1000 * (shown.start - 0.5) / trace.fps, 1000 * (shown.stop - 0.5) / trace.fps, -1, 1)
     figure, axes = new_figure(9.0, 3.0)
-    picture = axes.imshow(
-        np.vstack([left[::-1], right]), cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", extent=extent
-    )
+    unfolded = np.vstack([left[::-1], right])  # (sections of both folds, frames)
+    picture = axes.imshow(unfolded, cmap="RdBu_r", vmin=-reach, vmax=reach, aspect="auto", extent=extent)
     axes.axhline(0, color="black", linewidth=0.6)
     axes.set_yticks([-1, -0.5, 0, 0.5, 1], ["anterior", "Right fold", "posterior", "Left fold", "anterior"])
     axes.set_xlabel("Time (ms)")

@@ -9,9 +9,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from vfml.datasets.video import Image, read_image, read_mask
+from vfml.datasets.video import read_image, read_mask
 from vfml.models.glottis_net import brightness_table, working_size
 from vfml.segmentation.frames import Frame
+from vfml.signals.arrays import Image
 
 _CACHED_PX = 2**29  # with their masks, 1 GB; the rest of a large corpus is decoded again when drawn
 

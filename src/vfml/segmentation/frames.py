@@ -12,9 +12,10 @@ import numpy as np
 
 from vfml.datasets import video as media
 from vfml.datasets.cohort import Cohort, Recording
-from vfml.datasets.video import Image, Video
+from vfml.datasets.video import Video
 from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
+from vfml.signals.arrays import Image
 from vfml.signals.video.tracing import trace_glottis
 from vfml.signals.video.waveform import find_cycles
 from vfml.store.keys import digest

@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from vfml.datasets.video import Image
+from vfml.signals.arrays import Image
 
 BOUNDARY_TOLERANCE_PX = 2.0
 

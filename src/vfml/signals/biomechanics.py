@@ -4,14 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 import soxr
-from numpy.typing import NDArray
 
+from vfml.signals.arrays import Float32s, Float64s, Floats, frames
 from vfml.signals.voice.cycles import mark_cycles
 from vfml.signals.voice.glottal import glottal_pulses, glottal_source
 from vfml.signals.voice.pitch import track_pitch
-from vfml.signals.voice.spectrogram import Floats, spectrogram
-
-Array = NDArray[np.float64]
+from vfml.signals.voice.spectrogram import spectrogram
 
 CYCLE_MEASURES = (
     "jitter_percent",
@@ -26,14 +24,15 @@ CYCLE_MEASURES = (
 LEAST_TREMOR_SPAN_S = 0.6
 """Three periods of the slowest tremor."""
 
+# These numbers are our choices, not the papers'.
 _PULSE_RATE_HZ, _PULSE_POINTS = 48_000, 256
-_HARMONICS, _PADDING = 8, 4
+_HARMONICS, _PADDING = 8, 4  # a pulse's spectrum is fitted up to this harmonic, at this many points for each
 _FIT_STEPS, _DAMPING = 12, 1e-3
 _TREMOR_GRID_HZ = 500
-_BLOCK_CYCLES = 512
+_BLOCK_CYCLES = 512  # bounds the memory of the fit
 
 
-def cycle_measures(samples: Floats, *, rate_hz: int) -> Array:
+def cycle_measures(samples: Float32s, *, rate_hz: int) -> Float64s:
     """The `CYCLE_MEASURES` of each glottal cycle of a vowel, with shape (cycles, 8), and NaN across breaks."""
     cycles = mark_cycles(samples, rate_hz, track_pitch(spectrogram(samples, rate_hz)))
     source = glottal_source(samples, rate_hz)
@@ -48,20 +47,19 @@ def cycle_measures(samples: Floats, *, rate_hz: int) -> Array:
     blocks = [slice(start, start + _BLOCK_CYCLES) for start in range(0, len(pulses) or 1, _BLOCK_CYCLES)]
     mechanics = np.hstack([fold_mechanics(pulses[block], cycles.period_s[block]) for block in blocks])
     amplitude = np.where(np.isfinite(cycles.period_s), cycles.amplitude, np.nan)
-    series = (cycles.period_s, amplitude, *mechanics)
-    tremors = [
-        tremor_percent(mechanics[1], time_s=cycles.time_s, band_hz=band_hz) for band_hz in ((5.0, 8.0), (8.0, 12.0))
-    ]
-    return np.column_stack([*map(unbalance_percent, series), *tremors])
+    unbalances = [unbalance_percent(series) for series in (cycles.period_s, amplitude, *mechanics)]
+    body_stiffness = mechanics[1]
+    tremors = [tremor_percent(body_stiffness, time_s=cycles.time_s, band_hz=band) for band in ((5, 8), (8, 12))]
+    return np.column_stack([*unbalances, *tremors])
 
 
-def unbalance_percent(values: Array) -> Array:
+def unbalance_percent(values: Float64s) -> Float64s:
     """The absolute change from each value to the next, relative to their mean."""
     following = np.append(values[1:], np.nan)[: len(values)]
     return np.asarray(200 * np.abs(following - values) / (following + values))
 
 
-def fold_mechanics(pulses: NDArray[np.floating], period_s: Array) -> Array:
+def fold_mechanics(pulses: Floats, period_s: Float64s) -> Float64s:
     """Body mass, body stiffness, cover mass and cover stiffness of each pulse, as (4, marks).
 
     A pulse of the glottal source is measured from its value at closure, which makes it an arch. The half sine that
@@ -86,7 +84,7 @@ def fold_mechanics(pulses: NDArray[np.floating], period_s: Array) -> Array:
     return mechanics
 
 
-def fit_resonator(amplitudes: Array, *, frequency: Array) -> tuple[Array, Array, Array]:
+def fit_resonator(amplitudes: Float64s, *, frequency: Float64s) -> tuple[Float64s, Float64s, Float64s]:
     """M, K and R of the power spectrum 1 / ((wM - K/w)^2 + R^2) for each row of `amplitudes`.
 
     Least squares on the amplitudes, which a null in the spectrum does not upset. It takes a fixed
@@ -97,6 +95,7 @@ def fit_resonator(amplitudes: Array, *, frequency: Array) -> tuple[Array, Array,
     target = amplitudes / peak
     power = target**2 + 1e-12
     log_centre = (power @ np.log(frequency)) / power.sum(axis=1)
+    # The unknowns are the logarithms of M, K and R, as (rows, 3), which keeps them positive.
     logs = np.column_stack([-log_centre, log_centre, np.zeros(len(target))])
     for _ in range(_FIT_STEPS):
         mass, stiffness, loss = np.exp(logs).T[:, :, None]
@@ -104,16 +103,16 @@ def fit_resonator(amplitudes: Array, *, frequency: Array) -> tuple[Array, Array,
         reactance = inertia - spring
         model = 1 / np.sqrt(reactance**2 + loss**2)
         terms = np.broadcast_arrays(-reactance * inertia, reactance * spring, -(loss**2))
-        slopes = np.stack(terms, axis=1)
+        slopes = np.stack(terms, axis=1)  # the model's derivatives: (rows, 3, frequencies)
         slopes *= (model * model * model)[:, None]
         curvature = slopes @ slopes.mT + _DAMPING * np.eye(3)
         step = np.linalg.solve(curvature, slopes @ (target - model)[:, :, None])[:, :, 0]
-        logs += step / np.maximum(1, 2 * np.abs(step).max(axis=1, keepdims=True))
+        logs += step / np.maximum(1, 2 * np.abs(step).max(axis=1, keepdims=True))  # by no more than 0.5
     mass, stiffness, loss = (np.exp(logs) / peak).T
     return mass, stiffness, loss
 
 
-def tremor_percent(values: Array, *, time_s: Array, band_hz: tuple[float, float]) -> Array:
+def tremor_percent(values: Float64s, *, time_s: Float64s, band_hz: tuple[float, float]) -> Float64s:
     """The envelope of a per-cycle series within a band, relative to the series' mean.
 
     A sinusoidal modulation of 3% in the band reads 3. The band's edges are 1 Hz wide. The result
@@ -125,10 +124,11 @@ def tremor_percent(values: Array, *, time_s: Array, band_hz: tuple[float, float]
     if len(times) < 5 or times[-1] - times[0] < LEAST_TREMOR_SPAN_S:
         return envelope
     # One badly inverse-filtered cycle would otherwise ring through every band.
-    local = np.median(np.lib.stride_tricks.sliding_window_view(np.pad(series, 2, "edge"), 5), axis=1)
+    local = np.median(frames(np.pad(series, 2, "edge"), size=5, hop=1), axis=1)
     series = np.where(np.abs(series - local) > 5 * np.median(np.abs(np.diff(series))), local, series)
     grid = np.arange(times[0], times[-1], 1 / _TREMOR_GRID_HZ)
     relative = np.interp(grid, times, series / series.mean() - 1)
+    # Keeping only the band's positive frequencies, doubled, gives the analytic signal. Mirroring joins the ends.
     mirrored = np.concatenate([relative, relative[::-1]])
     frequency_hz = np.fft.fftfreq(len(mirrored), 1 / _TREMOR_GRID_HZ)
     inside_hz = np.minimum(frequency_hz - band_hz[0], band_hz[1] - frequency_hz)

@@ -2,29 +2,29 @@
 
 import numpy as np
 
+from vfml.signals.arrays import Float32s, frames
 from vfml.signals.voice.lpc import lpc
-from vfml.signals.voice.pitch import SOUNDING_RANGE_DB
-from vfml.signals.voice.spectrogram import Floats, frames
+from vfml.signals.voice.pitch import LOUD_RANK, SOUNDING_RANGE_DB
 
 FRAME_S = 0.02
 
 
-def sounding_frames(samples: Floats, *, rate_hz: int) -> Floats:
+def sounding_frames(samples: Float32s, *, rate_hz: int) -> Float32s:
     """Half-overlapping 20 ms Hamming frames, (frames, samples), less the pauses, at a level that ignores the gain."""
     size = round(FRAME_S * rate_hz)
     windowed = frames(samples - samples.mean(), size, size // 2) * np.hamming(size).astype(np.float32)
     energy = np.einsum("ij,ij->i", windowed, windowed)
     # Not the loudest frame, which may be a click; but not so far under it that a click's silence passes for sound.
-    loud = max(np.sort(energy)[-min(10, len(energy))], 1e-2 * energy.max())
+    loud = max(np.sort(energy)[-min(LOUD_RANK, len(energy))], 1e-2 * energy.max())
     return windowed[energy > loud * 10 ** (-SOUNDING_RANGE_DB / 10)] / np.sqrt(loud or 1)
 
 
-def predictors(windowed: Floats, *, order: int = 12) -> np.ndarray:
+def predictors(windowed: Float32s, *, order: int = 12) -> np.ndarray:
     """The weights a1 to a_order with which earlier samples predict the next, (frames, order)."""
     return -lpc(windowed, order)[:, 1:]
 
 
-def lpc_cepstra(windowed: Floats, *, order: int = 12) -> np.ndarray:
+def lpc_cepstra(windowed: Float32s, *, order: int = 12) -> np.ndarray:
     """c1 to c_order of the all-pole model's cepstrum, by the recursion of Atal (1974)."""
     weights = predictors(windowed, order=order)
     cepstra = weights.copy()
@@ -34,7 +34,7 @@ def lpc_cepstra(windowed: Floats, *, order: int = 12) -> np.ndarray:
 
 
 def mel_cepstra(
-    windowed: Floats, *, rate_hz: int, order: int = 12, bands: int = 30, top_hz: float | None = None
+    windowed: Float32s, *, rate_hz: int, order: int = 12, bands: int = 30, top_hz: float | None = None
 ) -> np.ndarray:
     """c1 to c_order of the cosine transform of the log magnitude in triangular mel bands up to ``top_hz``."""
     import torch

@@ -1,26 +1,24 @@
 """Cleaning of recordings made outside the clinic: level, noise and blanks."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
-Signal = NDArray[np.floating]
+from vfml.signals.arrays import Float32s, Floats, frames
 
 _HOP_S = 0.01
-_NOISE_FRAMES = 12
-_SNR_MEMORY = 0.98
-_NOISE_MEMORY = 0.98
+_NOISE_FRAMES = 12  # 120 ms
+_SNR_MEMORY = 0.98  # the last frame's weight in the a priori SNR
+_NOISE_MEMORY = 0.98  # the old noise spectrum's weight in a pause
 _LEAST_SNR = 10 ** (-25 / 10)
-_PAUSE_LOG_LIKELIHOOD = 0.15
+_PAUSE_LOG_LIKELIHOOD = 0.15  # a frame with a lower mean log likelihood ratio is a pause
 
 
-def normalize_peak(signal: Signal, *, headroom_db: float = 0.1) -> Signal:
+def normalize_peak(signal: Floats, *, headroom_db: float = 0.1) -> Floats:
     """Scale a signal so that its peak lies `headroom_db` under full scale. Silence is kept."""
     peak = np.abs(signal).max(initial=0.0)
     return signal * float(10 ** (-headroom_db / 20) / peak) if peak else signal
 
 
-def log_mmse(signal: Signal, *, rate_hz: float, pause_depth_db: float = 10.0) -> Signal:
+def log_mmse(signal: Floats, *, rate_hz: float, pause_depth_db: float = 10.0) -> Floats:
     """Suppress steady noise with the log-spectral amplitude estimator (Ephraim and Malah, 1985).
 
     Frames are 20 ms long and half overlap. The a priori SNR is decision-directed, with a floor of
@@ -41,9 +39,9 @@ def log_mmse(signal: Signal, *, rate_hz: float, pause_depth_db: float = 10.0) ->
     padded = np.pad(signal, (hop, hop + -len(signal) % hop))
     # Its square sums to one at half overlap, so a gain of one returns the input.
     window = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop))
-    spectra = np.fft.rfft(sliding_window_view(padded, 2 * hop)[::hop] * window)
+    spectra = np.fft.rfft(frames(padded, 2 * hop, hop) * window)
     power = spectra.real**2 + spectra.imag**2
-    noise = _quietest_spectrum(power[1:-2], pause_depth_db)
+    noise = _quietest_spectrum(power[1:-2], pause_depth_db)  # the outer frames hold padding
     if noise is None:
         return signal
 
@@ -60,12 +58,12 @@ def log_mmse(signal: Signal, *, rate_hz: float, pause_depth_db: float = 10.0) ->
         speech = gain**2 * observed
         spectrum *= gain
 
-    frames = np.fft.irfft(spectra, 2 * hop) * window
-    joined: Signal = (frames[:-1, hop:] + frames[1:, :hop]).ravel()[: len(signal)]
-    return joined.astype(signal.dtype)
+    pieces = np.fft.irfft(spectra, 2 * hop) * window
+    return (pieces[:-1, hop:] + pieces[1:, :hop]).ravel()[: len(signal)].astype(signal.dtype)
 
 
-def _quietest_spectrum(power: Signal, pause_depth_db: float) -> Signal | None:
+def _quietest_spectrum(power: Floats, pause_depth_db: float) -> Floats | None:
+    """The mean of the quietest rows of `power` (frames, bins), or None if they are no pause."""
     energy = power.sum(axis=1)
     # Codecs pad with digital silence, which says nothing about the room.
     audible = np.flatnonzero(energy > 1e-10 * energy.max())
@@ -75,12 +73,11 @@ def _quietest_spectrum(power: Signal, pause_depth_db: float) -> Signal | None:
     loud = np.percentile(energy[audible], 90)
     if energy[quietest].mean() > loud * 10 ** (-pause_depth_db / 10):
         return None
-    noise: Signal = power[quietest].mean(axis=0)
-    floored: Signal = np.maximum(noise, 1e-8 * noise.mean())
-    return floored
+    noise = power[quietest].mean(axis=0)
+    return np.maximum(noise, 1e-8 * noise.mean())
 
 
-def trim_blanks(signal: Signal, *, rate_hz: float, longer_than_s: float = 0.35, depth_db: float = 35.0) -> Signal:
+def trim_blanks(signal: Floats, *, rate_hz: float, longer_than_s: float = 0.35, depth_db: float = 35.0) -> Floats:
     """Cut the blank off each end of a signal where it lasts more than `longer_than_s`.
 
     A blank is a run of 10 ms frames that lie `depth_db` or more under the loudest frame.
@@ -92,10 +89,12 @@ def trim_blanks(signal: Signal, *, rate_hz: float, longer_than_s: float = 0.35, 
         return signal
     start, stop = sounding[0] * hop, (sounding[-1] + 1) * hop
     limit = longer_than_s * rate_hz
-    return signal[start if start > limit else 0 : stop if len(signal) - stop > limit else None]
+    start = start if start > limit else 0
+    stop = stop if len(signal) - stop > limit else len(signal)
+    return signal[start:stop]
 
 
-def clean(signal: Signal, *, rate_hz: float) -> NDArray[np.float32]:
+def clean(signal: Floats, *, rate_hz: float) -> Float32s:
     """The chain of Fagherazzi and colleagues (2022): normalise the peak, suppress noise, trim long blanks."""
     denoised = log_mmse(normalize_peak(signal - signal.mean()), rate_hz=rate_hz)
     return np.clip(trim_blanks(denoised, rate_hz=rate_hz), -1, 1, dtype=np.float32)

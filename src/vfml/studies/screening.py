@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.cluster import DBSCAN
 from sklearn.neighbors import NearestNeighbors
 
-from vfml.datasets.audio import Samples
 from vfml.evaluation.result import Result
 from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured
 from vfml.features.extraction import extract
 from vfml.reporting.page import Section, Table
+from vfml.signals.arrays import Float32s
 from vfml.signals.voice.cepstrum import cepstral_peak_prominence
 from vfml.signals.voice.pitch import track_pitch
 from vfml.signals.voice.spectrogram import spectrogram
@@ -39,7 +39,7 @@ class Outline(AudioExtractor):
     highest_rate_hz: ClassVar[int] = 8_000
     threads: ClassVar[bool] = True
 
-    def analyse(self, samples: Samples, rate_hz: int) -> Measured:
+    def analyse(self, samples: Float32s, rate_hz: int) -> Measured:
         spectra = spectrogram(samples, rate_hz)
         pitch = track_pitch(spectra)
         quiet_db, loud_db = np.percentile(pitch.level_db, [5, 95])

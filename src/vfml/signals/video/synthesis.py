@@ -1,6 +1,7 @@
-"""A simulated larynx under a high-speed camera, with its truth known exactly."""
+"""A simulated larynx under a high-speed camera, with its truth known exactly.
 
-from __future__ import annotations
+The scene's shapes and grey levels are made up to resemble a larynx. None is measured.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +9,8 @@ from functools import cached_property
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
-from vfml.signals.video.survey import Image, Map
-
-Series = NDArray[np.float64]
+from vfml.signals.arrays import Float32s, Float64s, Floats, Image
 
 _RAMP_S = 0.02
 _MARGIN_PX = 24
@@ -50,21 +48,21 @@ class SimulatedLarynx:
     seed: int = 0
 
     @cached_property
-    def time_s(self) -> Series:
+    def time_s(self) -> Float64s:
         """The time of each frame."""
         return np.arange(round(self.duration_s * self.fps)) / self.fps
 
     @cached_property
-    def drift(self) -> Series:
+    def drift(self) -> Float64s:
         """The (x, y) shift of each frame in pixels: a slow slide and a hand's tremor."""
         rng = np.random.default_rng([self.seed, 1])
-        turns = self.time_s[:, None, None] * [rng.uniform(1, 3, 2), rng.uniform(7, 10, 2)]
+        turns = self.time_s[:, None, None] * [rng.uniform(1, 3, 2), rng.uniform(7, 10, 2)]  # (frames, 2 motions, xy)
         sway = np.sin(2 * np.pi * (turns + rng.random((2, 2))))
         path = self.drift_px * (sway[:, 0] + 0.25 * sway[:, 1])
         return np.asarray(path - path[0])
 
     @cached_property
-    def _swing(self) -> Series:
+    def _swing(self) -> Float64s:
         """The left and right fold's displacement at its middle, as (frames, 2)."""
         rng = np.random.default_rng([self.seed, 2])
         count = int(self.duration_s * self.f0_hz * 1.5) + 3
@@ -79,24 +77,24 @@ class SimulatedLarynx:
         wave = (-np.cos(2 * np.pi * (turns[:, None] - [self.left_lag, 0])) - rest) / (1 - rest)
         return np.asarray(wave * size[:, None] * [1, self.right_mobility] * self.amplitude)
 
-    def edges_px(self, frame: int, along: NDArray[np.floating]) -> tuple[Map, Map]:
+    def edges_px(self, frame: int, along: Floats) -> tuple[Float32s, Float32s]:
         """How far the left and right fold are from the midline; `along` runs from 0 to 1."""
         along = np.clip(along, 0, 1)
         bow = np.sin(np.pi * along**0.85).clip(0)
         bump = self.nodule * np.exp(-(((along - 0.55) / 0.09) ** 2))
         chink = self.gap * np.sqrt(bow) * (1.2 - along)
-        left, right = (self.length_px * (s * bow + chink - bump) for s in self._swing[frame])
+        left, right = (self.length_px * (swing * bow + chink - bump) for swing in self._swing[frame])
         overlap = np.minimum(left + right, 0) / 2
         return (left - overlap).astype(np.float32), (right - overlap).astype(np.float32)
 
-    def area_px(self) -> Series:
+    def area_px(self) -> Float64s:
         """The true glottal area in each frame."""
         along = (np.arange(200) + 0.5) / 200
         widths = (np.add(*self.edges_px(frame, along)) for frame in range(len(self.time_s)))
         return np.array([width.mean() * self.length_px for width in widths], dtype=np.float64)
 
     @cached_property
-    def _scene(self) -> tuple[Map, Map, Map]:
+    def _scene(self) -> tuple[Float32s, Float32s, Float32s]:
         """The closed larynx on a canvas with room for drift, and its along and across grids."""
         rng = np.random.default_rng([self.seed, 3])
         shape = (self.height_px + 2 * _MARGIN_PX, self.width_px + 2 * _MARGIN_PX)
@@ -105,7 +103,7 @@ class SimulatedLarynx:
         sin, cos = np.sin(np.radians(self.angle_deg)), np.cos(np.radians(self.angle_deg))
         along, across = x * sin + y * cos, x * cos - y * sin
 
-        def mottle(scale_px: float) -> Series:
+        def mottle(scale_px: float) -> Float64s:
             field = cv2.GaussianBlur(rng.standard_normal(shape), (0, 0), scale_px)
             return np.asarray(field / field.std(), dtype=np.float64)
 
@@ -119,11 +117,10 @@ class SimulatedLarynx:
             scene *= 1 - rng.uniform(0.3, 0.7) * np.exp(-(far**2))
         scene += 150 * np.clip(mottle(1.5) - 2.9, 0, 0.6)  # glints
         scene *= rng.uniform(0.6, 1.15)
-        grids = (scene, along + 0.5, across * self.length_px)
-        return tuple(grid.astype(np.float32) for grid in grids)  # type: ignore[return-value]
+        return scene.astype(np.float32), (along + 0.5).astype(np.float32), (across * self.length_px).astype(np.float32)
 
     @cached_property
-    def _camera(self) -> tuple[tuple[slice, slice], Map, Map]:
+    def _camera(self) -> tuple[tuple[slice, slice], Float32s, Float32s]:
         """The part of the canvas that moves, the lamp's falloff, and a store of sensor noise."""
         _, along, across = self._scene
         reach = self.length_px * (1.3 * self.amplitude + 1.2 * self.gap) + 3
@@ -136,7 +133,7 @@ class SimulatedLarynx:
         grain = self.noise * rng.standard_normal(8 * lamp.size, dtype=np.float32)
         return (slice(y, y + height), slice(x, x + width)), lamp, grain
 
-    def _opening(self, frame: int) -> Map:
+    def _opening(self, frame: int) -> Float32s:
         """The share of each canvas pixel that is glottis."""
         scene, along, across = self._scene
         box = self._camera[0]
@@ -145,7 +142,7 @@ class SimulatedLarynx:
         cover[box] = np.minimum(across[box] + 0.5, left) - np.maximum(across[box] - 0.5, -right)
         return np.maximum(cover, 0, out=cover)
 
-    def _in_view(self, canvas: Map, frame: int) -> Map:
+    def _in_view(self, canvas: Float32s, frame: int) -> Float32s:
         shift = np.column_stack([np.eye(2), self.drift[frame] - _MARGIN_PX])
         size = (self.width_px, self.height_px)
         return np.asarray(cv2.warpAffine(canvas, shift, size, borderMode=cv2.BORDER_REFLECT))

@@ -5,15 +5,15 @@ from functools import cache
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from vfml.signals.arrays import runs
+from vfml.signals.arrays import Float32s, Float64s, runs, without_mean
 from vfml.signals.voice.pitch import Pitch
-from vfml.signals.voice.spectrogram import Floats
 
-_SHORTEST, _LONGEST = 0.8, 1.25
-_LEAST_MATCH = 0.3
-_TAPS, _PHASES = 24, 512
+# The search range and the least match are those of Praat's cross-correlation marking.
+_SHORTEST, _LONGEST = 0.8, 1.25  # the next cycle is looked for at these multiples of the pitch track's period
+_LEAST_MATCH = 0.3  # a lower correlation with the next cycle is a break
+_PEAK_SHARE = 0.2  # of a period on either side of a mark, over which the amplitude is taken
+_TAPS, _PHASES = 24, 512  # of the filter that shifts a cycle by a fraction of a sample
 
 
 @dataclass(frozen=True)
@@ -25,33 +25,33 @@ class Cycles:
     the 40% of a cycle around the mark.
     """
 
-    time_s: NDArray[np.float64]
-    period_s: NDArray[np.float64]
-    amplitude: NDArray[np.float64]
+    time_s: Float64s
+    period_s: Float64s
+    amplitude: Float64s
 
 
-def mark_cycles(samples: Floats, rate_hz: int, pitch: Pitch) -> Cycles:
+def mark_cycles(samples: Float32s, rate_hz: int, pitch: Pitch) -> Cycles:
     """Mark every cycle of every voiced stretch, working outward from the stretch's middle."""
-    samples = np.ascontiguousarray(samples - samples.sum() / len(samples), dtype=np.float32)
-    centres, expected = pitch.time_s * rate_hz, rate_hz / pitch.f0_hz
-    hop = pitch.hop_s * rate_hz
-    found = [np.empty((0, 3))]
+    samples = np.ascontiguousarray(without_mean(samples), dtype=np.float32)
+    # Times and periods are in samples until the last line.
+    centres, expected, hop = pitch.time_s * rate_hz, rate_hz / pitch.f0_hz, pitch.hop_s * rate_hz
+    rows = [np.empty((0, 3))]  # mark, period, amplitude
     for start, end in runs(pitch.voiced).tolist():
         periods, middle = expected[start:end], (start + end) // 2
         first = max(int(centres[middle] - expected[middle] / 2), 0)
         anchor = first + int(np.abs(samples[first : first + int(expected[middle])]).argmax())
-        room = int((end - start + 2) * hop / (periods.min() * _SHORTEST - 2)) + 2
-        back, ahead = np.full((2, room, 3), np.nan)
+        most_cycles = int((end - start + 2) * hop / (periods.min() * _SHORTEST - 2)) + 2
+        back, ahead = np.full((2, most_cycles, 3), np.nan)
         n_back = _follow(samples, float(anchor), -1, periods, centres[start], hop, back)
         n_ahead = _follow(samples, float(anchor), 1, periods, centres[start], hop, ahead)
         # Each step was stored with the mark it left. Going back, that is the cycle's end.
         back[1:n_back, 1] = back[: n_back - 1, 1]
-        found += [back[n_back - 1 : 0 : -1], ahead[:n_ahead]]
-    marks, periods, amplitudes = np.concatenate(found).T
+        rows += [back[n_back - 1 : 0 : -1], ahead[:n_ahead]]  # in order of time, with the anchor once
+    marks, periods, amplitudes = np.concatenate(rows).T
     return Cycles(marks / rate_hz, periods / rate_hz, amplitudes)
 
 
-def aperiodic_part(samples: Floats, rate_hz: int, cycles: Cycles) -> Floats:
+def aperiodic_part(samples: Float32s, rate_hz: int, cycles: Cycles) -> Float32s:
     """What is left of each cycle when the next, aligned and matched in level, is subtracted.
 
     Jitter and shimmer cancel, and noise remains. The result's power over twice the signal's is
@@ -66,7 +66,7 @@ def aperiodic_part(samples: Floats, rate_hz: int, cycles: Cycles) -> Floats:
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def _dot(samples: Floats, first: int, second: int, size: int) -> float:
+def _dot(samples: Float32s, first: int, second: int, size: int) -> float:
     here, there, total = samples[first : first + size], samples[second : second + size], np.float32(0)
     for i in range(size):
         total += here[i] * there[i]
@@ -75,15 +75,18 @@ def _dot(samples: Floats, first: int, second: int, size: int) -> float:
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def _follow(
-    samples: Floats,
+    samples: Float32s,
     mark: float,
     direction: int,
-    periods: NDArray[np.float64],
+    periods: Float64s,
     first_centre: float,
     hop: float,
-    out: NDArray[np.float64],
+    out: Float64s,
 ) -> int:
-    """Fill rows of (mark, step to the next mark, amplitude), and return their number."""
+    """Walk from `mark` in `direction` (1 or -1), fill rows of (mark, step to the next, amplitude), and count them.
+
+    `periods` are the pitch track's, for frames that lie `hop` apart from `first_centre`. All are in samples.
+    """
     for count in range(len(out)):
         frame = (mark - first_centre) / hop + 0.5
         period = periods[min(max(int(frame), 0), len(periods) - 1)]
@@ -93,22 +96,23 @@ def _follow(
         if first < 0 or first + size >= len(samples):
             return count + 1
         energy = weight = 0.0
-        for i in range(int(mark - 0.2 * period) + 1, int(mark + 0.2 * period) + 1):
-            taper = (1 - ((i - mark) / (0.2 * period)) ** 2) ** 4
+        for i in range(int(mark - _PEAK_SHARE * period) + 1, int(mark + _PEAK_SHARE * period) + 1):
+            taper = (1 - ((i - mark) / (_PEAK_SHARE * period)) ** 2) ** 4
             energy += taper * samples[i] ** 2
             weight += taper
         out[count, 2] = np.sqrt(energy / weight)
         far = first + direction * reach
         if frame < 0 or frame > len(periods) or far < 0 or far + size >= len(samples):
             return count + 1
+        # Slide along the candidates for the next cycle, and keep the highest peak of their correlation with this one.
         best, step = _LEAST_MATCH, np.nan
-        before = peak = 2.0
+        before = peak = 2.0  # above any correlation, so that the first two lags are no peak
         nearest = int(period * _SHORTEST) - 1
         start = first + nearest if direction > 0 else far
-        own, other = _dot(samples, first, first, size), _dot(samples, start, start, size)
+        energy_here, energy_there = _dot(samples, first, first, size), _dot(samples, start, start, size)
         for there in range(start, start + reach - nearest + 1):
-            after = _dot(samples, first, there, size) / np.sqrt(abs(own * other) + 1e-60)
-            other += np.float64(samples[there + size]) ** 2 - np.float64(samples[there]) ** 2
+            after = _dot(samples, first, there, size) / np.sqrt(abs(energy_here * energy_there) + 1e-60)
+            energy_there += np.float64(samples[there + size]) ** 2 - np.float64(samples[there]) ** 2
             if before < peak and after <= peak:
                 height = peak + (after - before) ** 2 / (8 * (2 * peak - before - after))
                 if height > best and peak > 0:
@@ -118,12 +122,13 @@ def _follow(
                     best, step = height, abs(there - 1 + shift - first)
             before, peak = peak, after
         out[count, 1] = step
-        mark += direction * (step if step > 0 else period)
+        mark += direction * (step if step > 0 else period)  # the step is NaN at a break
     return len(out)
 
 
 @cache
-def _sinc_table() -> Floats:
+def _sinc_table() -> Float32s:
+    """Kaiser-windowed sinc filters, (phases + 1, taps), that read a signal 0 to 1 sample ahead."""
     offsets = np.arange(_TAPS) - (_TAPS // 2 - 1) - np.arange(_PHASES + 1)[:, None] / _PHASES
     taper = np.i0(6 * np.sqrt(1 - (2 * offsets / _TAPS) ** 2)) / np.i0(6)
     return np.asarray(np.sinc(offsets) * taper, dtype=np.float32)
@@ -131,14 +136,17 @@ def _sinc_table() -> Floats:
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
 def _subtract_next(
-    samples: Floats,
-    marks: NDArray[np.float64],
-    periods: NDArray[np.float64],
-    sinc: Floats,
-    later: Floats,
-    rest: Floats,
+    samples: Float32s,
+    marks: Float64s,
+    periods: Float64s,
+    sinc: Float32s,
+    later: Float32s,
+    rest: Float32s,
 ) -> None:
-    """Cross-fade from cycle to cycle, because a hard joint would add noise of its own."""
+    """Write each cycle less the next into `rest`. `later` is scratch space for the next cycle.
+
+    Pieces are 1.25 periods long and cross-faded, because a hard joint would add noise of its own.
+    """
     written = 0
     for k in range(len(marks)):
         lag = int(periods[k])

@@ -5,14 +5,13 @@ from functools import cache
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
+from vfml.signals.arrays import Float32s, Float64s, frames, without_mean
 from vfml.signals.voice.cycles import Cycles
 from vfml.signals.voice.lpc import inverse_filter, lpc
-from vfml.signals.voice.spectrogram import Floats, frames
 
 _HOP_S = 0.02
-_GLOTTIS_ORDER = 4
+_GLOTTIS_ORDER = 4  # of the filter that models the source's tilt
 _LEAK_HZ = 15.0
 
 
@@ -24,35 +23,37 @@ class GlottalSource:
     tract's inverse filter for frames centred on multiples of `hop_s`.
     """
 
-    derivative: Floats
-    excitation: Floats
-    tract: NDArray[np.float64]
+    derivative: Float32s
+    excitation: Float32s
+    tract: Float64s
     rate_hz: int
     hop_s: float
 
 
-def glottal_source(samples: Floats, rate_hz: int) -> GlottalSource:
+def glottal_source(samples: Float32s, rate_hz: int) -> GlottalSource:
     """Remove the vocal tract from a microphone signal. It works best at 8 to 16 kHz.
 
     The tilt of the source is estimated and removed before the tract is, twice over. The
     microphone's polarity is read from the skew of the excitation (Drugman 2013).
     """
-    hop, order = round(_HOP_S * rate_hz), round(rate_hz / 1000) + 1
+    hop, order = round(_HOP_S * rate_hz), round(rate_hz / 1000) + 1  # two poles for each kHz of band, and one
     padded = np.zeros((len(samples) // hop + 3) * hop + order, dtype=np.float32)
-    padded[hop + order : hop + order + len(samples)] = samples - samples.sum() / len(samples)
+    padded[hop + order : hop + order + len(samples)] = without_mean(samples)
     # Each frame starts `order` samples early, so that the filters have settled.
     pieces = np.array(frames(padded, 2 * hop + order, hop))
     window = _window(hop, order)
 
-    def without(filters: NDArray[np.float64]) -> Floats:
+    def without(filters: Float64s) -> Float32s:
         return inverse_filter(pieces, filters) * window
 
-    def overlap_add(parts: Floats) -> Floats:
+    def overlap_add(parts: Float32s) -> Float32s:
         return (parts[:-1, order + hop :] + parts[1:, order : order + hop]).ravel()[: len(samples)]
 
     windowed = pieces * window
+    # First round: a tilt of one pole.
     tract = lpc(without(lpc(windowed, 1)), order)
     flow = integrate(inverse_filter(pieces, tract)[:, order:], rate_hz)
+    # Second round: the tilt of that flow.
     glottis = lpc((flow - flow.mean(axis=1, keepdims=True)) * window[order:], _GLOTTIS_ORDER)
     tract = lpc(integrate(inverse_filter(pieces, glottis), rate_hz) * window, order)
     derivative = overlap_add(without(tract))
@@ -63,7 +64,7 @@ def glottal_source(samples: Floats, rate_hz: int) -> GlottalSource:
     return GlottalSource(derivative * sign, excitation * sign, tract, rate_hz, hop / rate_hz)
 
 
-def glottal_pulses(source: GlottalSource, cycles: Cycles, points: int = 64) -> Floats:
+def glottal_pulses(source: GlottalSource, cycles: Cycles, points: int = 64) -> Float32s:
     """The flow's derivative from closure to closure, with shape (marks, points).
 
     Row k lasts `cycles.period_s[k]` from the closure nearest to mark k, and is NaN where that
@@ -75,7 +76,7 @@ def glottal_pulses(source: GlottalSource, cycles: Cycles, points: int = 64) -> F
     return np.asarray(pulses - pulses.mean(axis=1, keepdims=True))
 
 
-def integrate(rows: Floats, rate_hz: int) -> Floats:
+def integrate(rows: Float32s, rate_hz: int) -> Float32s:
     """Undo the lips' differentiation along each row, with a leak that stops drift."""
     out = np.array(rows, dtype=np.float32, order="C")
     _accumulate(out, np.float32(np.exp(-2 * np.pi * _LEAK_HZ / rate_hz)))
@@ -83,25 +84,26 @@ def integrate(rows: Floats, rate_hz: int) -> Floats:
 
 
 @cache
-def _window(hop: int, order: int) -> Floats:
+def _window(hop: int, order: int) -> Float32s:
     hann = np.sin(np.pi * (np.arange(2 * hop) + 0.5) / (2 * hop)) ** 2
     return np.concatenate((np.zeros(order), hann), dtype=np.float32)
 
 
-def _skew(samples: Floats) -> float:
+def _skew(samples: Float32s) -> float:
     squares = samples * samples
     return float(squares @ samples) / len(samples) / ((float(samples @ samples) / len(samples)) ** 1.5 + 1e-60)
 
 
 @njit(cache=True, nogil=True)
-def _accumulate(rows: Floats, keep: np.float32) -> None:
+def _accumulate(rows: Float32s, keep: np.float32) -> None:
     for i in range(1, rows.shape[1]):
         for row in range(len(rows)):
             rows[row, i] += keep * rows[row, i - 1]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _cut_pulses(derivative: Floats, marks: NDArray[np.float64], periods: NDArray[np.float64], pulses: Floats) -> None:
+def _cut_pulses(derivative: Float32s, marks: Float64s, periods: Float64s, pulses: Float32s) -> None:
+    """A closure is the deepest dip from 0.6 periods before a mark to 0.4 after it, timed by a parabola."""
     for k in range(len(marks)):
         mark, period = marks[k], periods[k]
         if not (mark - 0.6 * period >= 1 and mark + 1.4 * period + 3 < len(derivative)):

@@ -2,12 +2,11 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from vfml.signals.voice.spectrogram import Floats
+from vfml.signals.arrays import Float32s, Float64s, Floats
 
 
-def lpc(frames: NDArray[np.floating], order: int) -> NDArray[np.float64]:
+def lpc(frames: Floats, order: int) -> Float64s:
     """The inverse filter [1, a1, ..., a_order] of each windowed frame (Makhoul 1975).
 
     `frames` has shape (frames, samples). A silent frame gives [1, 0, ..., 0].
@@ -20,7 +19,7 @@ def lpc(frames: NDArray[np.floating], order: int) -> NDArray[np.float64]:
     return filters
 
 
-def inverse_filter(frames: NDArray[np.floating], filters: NDArray[np.float64]) -> Floats:
+def inverse_filter(frames: Floats, filters: Float64s) -> Float32s:
     """Pass each frame through its own filter, starting from rest."""
     out = np.zeros(frames.shape, dtype=np.float32)
     _convolve(np.ascontiguousarray(frames, dtype=np.float32), filters.astype(np.float32), out)
@@ -28,7 +27,8 @@ def inverse_filter(frames: NDArray[np.floating], filters: NDArray[np.float64]) -
 
 
 @njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
-def _levinson(frames: Floats, acf: NDArray[np.float64], filters: NDArray[np.float64]) -> None:
+def _levinson(frames: Float32s, acf: Float64s, filters: Float64s) -> None:
+    """Fill `filters` by the Levinson-Durbin recursion. `acf` is scratch space for one frame's autocorrelation."""
     for row in range(len(frames)):
         frame, a = frames[row], filters[row]
         for lag in range(len(acf)):
@@ -49,7 +49,7 @@ def _levinson(frames: Floats, acf: NDArray[np.float64], filters: NDArray[np.floa
 
 
 @njit(cache=True, nogil=True, fastmath={"contract"})
-def _convolve(frames: Floats, filters: Floats, out: Floats) -> None:
+def _convolve(frames: Float32s, filters: Float32s, out: Float32s) -> None:
     for row in range(len(frames)):
         for tap in range(filters.shape[1]):
             frame, target, factor = frames[row], out[row, tap:], filters[row, tap]

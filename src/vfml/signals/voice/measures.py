@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vfml.signals.arrays import Float32s, decibels, without_mean
 from vfml.signals.resampling import resample
 from vfml.signals.voice.cepstrum import cepstral_peak_prominence
 from vfml.signals.voice.cycles import aperiodic_part, mark_cycles
@@ -12,21 +13,35 @@ from vfml.signals.voice.perturbation import jitter, shimmer
 from vfml.signals.voice.pitch import track_pitch
 from vfml.signals.voice.source_filter import formants, pulse_shape
 from vfml.signals.voice.spectral import fast_changes, harmonic_levels, spectral_shape
-from vfml.signals.voice.spectrogram import Floats, spectrogram
-from vfml.signals.voice.summaries import decibels, summarise
+from vfml.signals.voice.spectrogram import spectrogram
+from vfml.signals.voice.summaries import summarise
 
 _SOURCE_RATE_HZ = 8000
 
 
-def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
-    """The same names for any signal of at least 0.1 s, with NaN for what cannot be measured. Gain plays no part.
+def measure_voice(samples: Float32s, rate_hz: int) -> dict[str, float]:
+    """Measure pitch, perturbation, noise, tremor, the glottal source and the spectrum of a vowel or an utterance.
 
+    Parameters
+    ----------
+    samples
+        One channel, at least 0.1 s long. Its gain plays no part.
+    rate_hz
+        Its sample rate. Band measures, HNR and CPPS depend on it; the voice set uses at most 16 kHz.
+
+    Returns
+    -------
+    dict of str to float
+        The same 371 names for any signal, as docs/voice.md defines them. What cannot be measured is NaN.
+
+    Examples
+    --------
     >>> from vfml.signals.voice.synthesis import Vowel
     >>> measures = measure_voice(Vowel(f0_hz=150, hnr_db=20).render(16_000, seed=0), 16_000)
     >>> round(measures["f0_mean_hz"]), round(measures["hnr_db"])
     (150, 21)
     """
-    samples = np.asarray(samples - samples.sum() / len(samples), dtype=np.float32)
+    samples = np.asarray(without_mean(samples), dtype=np.float32)
     samples /= max(np.abs(samples).max(), np.float32(1e-30))
     spectra = spectrogram(samples, rate_hz)
     pitch = track_pitch(spectra)
@@ -36,10 +51,10 @@ def measure_voice(samples: Floats, rate_hz: int) -> dict[str, float]:
     prominence_db = cepstral_peak_prominence(spectra)
     noise = harmonics_to_noise(spectra, spectrogram(aperiodic_part(samples, rate_hz, cycles), rate_hz, every=2), sparse)
     spectral = harmonic_levels(spectra, sparse) | spectral_shape(spectra, sparse)
-    del spectra
+    del spectra  # the largest array of a long recording
     source_hz = min(rate_hz, _SOURCE_RATE_HZ)
     source = glottal_source(resample(samples, rate_hz, source_hz), source_hz)
-    periodicity_db = -decibels(1.001 - pitch.periodicity)[:, None]
+    periodicity_db = -decibels(1.001 - pitch.periodicity)[:, None]  # at most 30 dB
     return {
         **pitch_contour(pitch),
         **jitter(cycles),

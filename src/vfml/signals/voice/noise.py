@@ -3,27 +3,30 @@
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.fft import ifft, rfft
 
+from vfml.signals.arrays import Float32s, Indices, decibels, frames, in_blocks
 from vfml.signals.voice.glottal import GlottalSource
 from vfml.signals.voice.modulation import drift
 from vfml.signals.voice.pitch import Pitch
 from vfml.signals.voice.spectral import BANDS, mel_bank
-from vfml.signals.voice.spectrogram import Floats, Spectrogram, frames, in_blocks
-from vfml.signals.voice.summaries import LEAST_FRAMES, decibels, numbered, summarise
+from vfml.signals.voice.spectrogram import Spectrogram
+from vfml.signals.voice.summaries import LEAST_FRAMES, numbered, summarise
 
 _HNR_BANDS = 8
 # The ratio stays between -10 and 60 dB: a frame is too short to tell more.
 _CORRELATION_LIMITS = (1 / 11, 1 - 1e-6)
 _EXCITATION_S = 0.04
-_GNE_PAIRS = np.array([[0, 1, 2, 0, 1, 0], [1, 2, 3, 2, 3, 3]])
-_GNE = tuple(f"gne_bands{low + 1}{high + 1}{{}}" for low, high in zip(*_GNE_PAIRS, strict=True))
+# Pairs of the four bands, counted from 0. The first three pairs overlap, and the last three do not.
+_GNE_LOWER, _GNE_UPPER = np.array([0, 1, 2, 0, 1, 0]), np.array([1, 2, 3, 2, 3, 3])
+_GNE = tuple(f"gne_bands{lower + 1}{upper + 1}{{}}" for lower, upper in zip(_GNE_LOWER, _GNE_UPPER, strict=True))
+_RUMBLE_HZ = 45
 
 
 def harmonics_to_noise(spectra: Spectrogram, rest: Spectrogram, pitch: Pitch) -> dict[str, float]:
     """Ratios from the likeness of neighbouring cycles (Boersma 1993). ``rest`` holds the signal's aperiodic part."""
     weights = _weights(spectra.power.shape[1], spectra.bin_hz)
+    # Each is (frames, 1 + 8 + 13): the whole band, the ratio's bands, the noise spectrum's bands.
     whole, noise = spectra.power @ weights, rest.power @ weights / 2
     correlation = (1 - noise[:, : _HNR_BANDS + 1] / whole[:, : _HNR_BANDS + 1]).clip(*_CORRELATION_LIMITS)
     ratios_db, voiced = decibels(correlation / (1 - correlation)), pitch.voiced
@@ -46,39 +49,39 @@ def excitation_noise(source: GlottalSource, pitch: Pitch) -> dict[str, float]:
     """
     size = round(_EXCITATION_S * source.rate_hz)
     bands, taper = _gne_bands(size)
-    low, high = _GNE_PAIRS
 
-    def measure(block: Floats) -> Floats:
-        envelopes = np.abs(ifft(rfft(block).take(bands, axis=1) * taper, overwrite_x=True))
+    def correlate(block: Float32s) -> Float32s:
+        """From frames of the excitation to the correlation of each pair of bands' envelopes, (frames, 6)."""
+        envelopes = np.abs(ifft(rfft(block).take(bands, axis=1) * taper, overwrite_x=True))  # (frames, bands, time)
         envelopes -= envelopes.sum(axis=2, keepdims=True) / len(taper)
-        products = np.vecdot(envelopes[:, :, None], envelopes[:, None])
+        products = np.vecdot(envelopes[:, :, None], envelopes[:, None])  # (frames, bands, bands)
         lengths = np.sqrt(products.diagonal(axis1=1, axis2=2)) + 1e-15
-        squares = block * block
-        power = np.vecdot(block, block) / size + 1e-15
-        values = np.empty((len(block), 9), dtype=np.float32)
-        values[:, :6] = (products / lengths[:, :, None] / lengths[:, None])[:, low, high]
-        values[:, 6] = values[:, 3:6].max(axis=1)
-        values[:, 7] = np.vecdot(squares, block) / size / power**1.5
-        values[:, 8] = decibels(np.vecdot(squares, squares) / size / power**2 + 1e-3)
-        return values
+        return (products / lengths[:, :, None] / lengths[:, None])[:, _GNE_LOWER, _GNE_UPPER]
 
-    values = in_blocks(measure, frames(source.excitation, size, size))
-    at = pitch.frame_at((np.arange(len(values)) + 0.5) * (size / source.rate_hz))
+    pieces = frames(source.excitation, size, size)
+    correlations = in_blocks(correlate, pieces)
+    gne = correlations[:, 3:].max(axis=1, keepdims=True)
+    squares, power = pieces * pieces, np.vecdot(pieces, pieces) / size + 1e-15
+    skew = np.vecdot(squares, pieces) / size / power**1.5
+    kurtosis_db = decibels(np.vecdot(squares, squares) / size / power**2 + 1e-3)
+    sharpness = np.column_stack([skew, kurtosis_db])
+    at = pitch.frame_at((np.arange(len(pieces)) + 0.5) * (size / source.rate_hz))
     return (
-        summarise(_GNE, values[:, :6], pitch.sounding[at], "mean")
-        | summarise(("gne{}",), values[:, 6:7], pitch.sounding[at], "mean sd p90")
-        | summarise(("excitation_skew{}", "excitation_kurtosis{}_db"), values[:, 7:], pitch.voiced[at], "mean sd")
+        summarise(_GNE, correlations, pitch.sounding[at], "mean")
+        | summarise(("gne{}",), gne, pitch.sounding[at], "mean sd p90")
+        | summarise(("excitation_skew{}", "excitation_kurtosis{}_db"), sharpness, pitch.voiced[at], "mean sd")
     )
 
 
 @cache
-def _gne_bands(size: int) -> tuple[NDArray[np.intp], Floats]:
-    width = size * 3 // 32 * 2
+def _gne_bands(size: int) -> tuple[Indices, Float32s]:
+    """The bins of each band, (4, width), and the taper across a band."""
+    width = size * 3 // 32 * 2  # 3/8 of the bins below the Nyquist frequency, made even
     return np.arange(4)[:, None] * (width // 2) + np.arange(width), np.hanning(width).astype(np.float32)
 
 
 @cache
-def _weights(bins: int, bin_hz: float) -> Floats:
+def _weights(bins: int, bin_hz: float) -> Float32s:
     """Columns: everything above the rumble, the ratio's bands, the noise spectrum's bands."""
-    whole = (np.arange(bins) * bin_hz > 45).astype(np.float32)
+    whole = (np.arange(bins) * bin_hz > _RUMBLE_HZ).astype(np.float32)
     return np.column_stack((whole, mel_bank(bins, bin_hz, _HNR_BANDS), mel_bank(bins, bin_hz, BANDS)))

@@ -1,11 +1,9 @@
 """The jitter and shimmer families, as Praat and MDVP define them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from vfml.signals.arrays import Float64s
 from vfml.signals.voice.cycles import Cycles
-
-Series = NDArray[np.float64]
 
 # Larger steps are taken for marking errors, as in Praat.
 _MAX_PERIOD_FACTOR = 1.3
@@ -45,13 +43,13 @@ def shimmer(cycles: Cycles) -> dict[str, float]:
     }
 
 
-def _steps(values: Series, max_factor: float) -> Series:
+def _steps(values: Float64s, max_factor: float) -> Float64s:
     before, after = values[:-1], values[1:]
     plausible = (after <= before * max_factor) & (before <= after * max_factor)
     return np.where(plausible, after - before, np.nan)
 
 
-def _quotient(steps: Series, width: int) -> float:
+def _quotient(steps: Float64s, width: int) -> float:
     """The mean distance of a value from the average of the `width` values around it.
 
     That distance is a weighted sum of the steps between them, so a break anywhere makes it NaN.
@@ -62,17 +60,17 @@ def _quotient(steps: Series, width: int) -> float:
     return _mean(np.abs(np.correlate(steps, np.concatenate((rising, -rising[::-1])))))
 
 
-def _alternation(steps: Series) -> float:
+def _alternation(steps: Float64s) -> float:
     """The share of steps that reverse the last one: 2/3 for noise, 1 for period doubling."""
     return _mean(0.5 - 0.5 * np.sign(steps[1:] * steps[:-1]))
 
 
-def _mean(values: Series) -> float:
+def _mean(values: Float64s) -> float:
     values = values[np.isfinite(values)]
     return float(values.sum() / len(values)) if len(values) >= _LEAST_CYCLES else np.nan
 
 
-def _median(values: Series) -> float:
+def _median(values: Float64s) -> float:
     values = np.sort(values[np.isfinite(values)])
     if len(values) < _LEAST_CYCLES:
         return np.nan

@@ -5,45 +5,53 @@ from functools import cache
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-from vfml.signals.voice.spectrogram import WINDOW_SD_S, Floats, Spectrogram
+from vfml.signals.arrays import Bools, Float32s, Float64s, Floats, Indices
+from vfml.signals.voice.spectrogram import WINDOW_SD_S, Spectrogram
 
 F0_FLOOR_HZ = 60.0
 F0_CEILING_HZ = 900.0
 SOUNDING_RANGE_DB = 30.0
 """Frames further than this below the loud part of a recording count as pauses."""
+LOUD_RANK = 10
+"""The loud part is the tenth loudest frame, because a click is louder than the voice but brief."""
 
-_USUAL_CEILING_HZ = 400.0
-_CANDIDATES = 7
+# Scores and costs are in units of correlation. The threshold is Praat's default; the rest were set by trial.
+_CANDIDATES = 7  # for each frame. Candidate 0 is "unvoiced".
 _VOICING_THRESHOLD = 0.45
-_OCTAVE_COST = 0.04
-_JUMP_COST = 0.5
-_VOICING_COST = 0.2
-_RANGE_COST = 0.5
+_OCTAVE_COST = 0.04  # for each octave under the usual ceiling
+_USUAL_CEILING_HZ = 400.0
+_JUMP_COST = 0.5  # for each octave between neighbouring frames
+_VOICING_COST = 0.2  # for a change between voiced and unvoiced
+_RANGE_COST = 0.5  # for the first octave beyond the free range around the speaker's median
 _FREE_RANGE_OCTAVES = 0.6
+_WEAK_BELOW_DB, _WEAK_COST_PER_DB = 18.0, 0.03  # weak frames lean towards "unvoiced"
+_DECISIVE = 9.0  # outweighs every other score and cost
 _LAG_S = 1 / 8000
-_RINGING_LAGS, _RINGING_ALLOWANCE = 36, 0.1
-_WEAK_BELOW_DB, _WEAK_COST_PER_DB = 18.0, 0.03
+_RINGING_LAGS, _RINGING_ALLOWANCE = 36, 0.1  # a peak at a shorter lag may be only this much above its later repeat
 
 
 @dataclass(frozen=True)
 class Pitch:
-    """One value per frame. `f0_hz` is NaN where the frame is not voiced."""
+    """One value per frame. `f0_hz` is NaN where the frame is not voiced.
 
-    time_s: NDArray[np.float64]
-    f0_hz: NDArray[np.float64]
-    periodicity: NDArray[np.float64]
-    level_db: NDArray[np.float64]
-    sounding: NDArray[np.bool_]
-    voiced: NDArray[np.bool_]
+    `periodicity` is the highest autocorrelation peak, from 0 to 1. `sounding` is false in pauses.
+    """
+
+    time_s: Float64s
+    f0_hz: Float64s
+    periodicity: Float64s
+    level_db: Float64s
+    sounding: Bools
+    voiced: Bools
     hop_s: float
 
     def thinned(self, every: int) -> "Pitch":
+        """One frame in `every`, from the first."""
         tracks = {name: track[::every] for name, track in vars(self).items() if name != "hop_s"}
         return Pitch(**tracks, hop_s=self.hop_s * every)
 
-    def frame_at(self, time_s: NDArray[np.floating]) -> NDArray[np.intp]:
+    def frame_at(self, time_s: Floats) -> Indices:
         """The frame nearest to each time."""
         frame = ((time_s - self.time_s[0]) / self.hop_s + 0.5).astype(np.intp)
         return np.minimum(np.maximum(frame, 0), len(self.time_s) - 1)
@@ -63,17 +71,17 @@ def track_pitch(spectra: Spectrogram) -> Pitch:
     cosines = _cosines(spectra.bin_hz, spectra.power.shape[1])
     acf = spectra.power[:, : len(cosines)] @ cosines
     level_db = 10 * np.log10(acf[:, 0], dtype=np.float64)
-    # A click is louder than the voice but brief, so the reference is the tenth loudest frame.
-    below_db = np.sort(level_db)[-min(10, len(acf))] - level_db
+    below_db = np.sort(level_db)[-min(LOUD_RANK, len(acf))] - level_db
     sounding = below_db < SOUNDING_RANGE_DB
-    octaves, heights = np.zeros((len(acf), _CANDIDATES)), np.full((len(acf), _CANDIDATES), -9.0)
+    # Each is (frames, candidates): log2 of f0 in Hz, and the autocorrelation there.
+    octaves, heights = np.zeros((len(acf), _CANDIDATES)), np.full((len(acf), _CANDIDATES), -_DECISIVE)
     _find_peaks(acf / acf[:, :1], octaves, heights)
 
     # Every multiple of a period fits too, so higher f0 is favoured; less so where a formant could pose as f0.
     above = octaves - np.log2(_USUAL_CEILING_HZ)
     scores = heights + _OCTAVE_COST * np.minimum(above, above / 4)
     weakness = _WEAK_COST_PER_DB * np.maximum(below_db - _WEAK_BELOW_DB, 0)
-    scores[:, 0] = np.where(sounding, _VOICING_THRESHOLD - _OCTAVE_COST + weakness, 9.0)
+    scores[:, 0] = np.where(sounding, _VOICING_THRESHOLD - _OCTAVE_COST + weakness, _DECISIVE)
     rows, path = np.arange(len(acf)), _best_path(octaves, scores)
     chosen = np.sort(octaves[rows, path][path > 0])
     if len(chosen) and chosen[-1] - chosen[0] > _FREE_RANGE_OCTAVES:
@@ -85,8 +93,8 @@ def track_pitch(spectra: Spectrogram) -> Pitch:
 
 
 @cache
-def _cosines(bin_hz: float, bins: int) -> Floats:
-    """From a power spectrum to the autocorrelation at the lags of interest, with the window's own divided out."""
+def _cosines(bin_hz: float, bins: int) -> Float32s:
+    """From a power spectrum to the autocorrelation at the lags of interest, with that of the window divided out."""
     frequency_hz = np.arange(min(bins, int(0.5 / _LAG_S / bin_hz)))[:, None] * bin_hz
     # Rumble lies below the voice. Breath noise and a ringing first formant lie above its first harmonics.
     weights = (1 - 1 / (1 + (frequency_hz / 55) ** 8)) / (1 + (frequency_hz / 700) ** 2)
@@ -96,7 +104,7 @@ def _cosines(bin_hz: float, bins: int) -> Floats:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _find_peaks(acf: Floats, octaves: NDArray[np.float64], heights: NDArray[np.float64]) -> None:
+def _find_peaks(acf: Float32s, octaves: Float64s, heights: Float64s) -> None:
     """Keep each frame's highest peaks. Column 0 stays free for the unvoiced candidate."""
     for frame in range(acf.shape[0]):
         for lag in range(int(1 / (F0_CEILING_HZ * _LAG_S)), acf.shape[1] - 1):
@@ -121,7 +129,7 @@ def _find_peaks(acf: Floats, octaves: NDArray[np.float64], heights: NDArray[np.f
                 octaves[frame, worst], heights[frame, worst] = octave, height
 
 
-def _best_path(octaves: NDArray[np.float64], scores: NDArray[np.float64]) -> NDArray[np.intp]:
+def _best_path(octaves: Float64s, scores: Float64s) -> Indices:
     path = np.zeros(len(scores), dtype=np.intp)
     _viterbi(octaves, scores.copy(), np.zeros(scores.shape, dtype=np.intp), path)
     return path
@@ -129,10 +137,10 @@ def _best_path(octaves: NDArray[np.float64], scores: NDArray[np.float64]) -> NDA
 
 @njit(cache=True, nogil=True)
 def _viterbi(
-    octaves: NDArray[np.float64],
-    totals: NDArray[np.float64],
-    origins: NDArray[np.intp],
-    path: NDArray[np.intp],
+    octaves: Float64s,
+    totals: Float64s,
+    origins: Indices,
+    path: Indices,
 ) -> None:
     last = len(path) - 1
     for frame in range(1, last + 1):

@@ -1,31 +1,31 @@
 """Facts about a recording that say nothing of the voice: level, clipping, bandwidth and identity."""
 
-from functools import cache
-from math import log10
+from math import ceil, log10
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from vfml.signals.arrays import Float32s, frames, without_mean
 
 _LOUD_STEPS, _LOUD_STEP_S = 10, 0.02
 _STEP_HZ, _BINS_PER_STEP, _LOWEST_CUTOFF_HZ = 250, 5, 3000
 # Over 750 Hz. Real vowels fall by up to about 25 dB, and upsampled ones by 30 to 80 dB.
-_CLIFF_DB = 30.0
+_CLIFF_DB, _CLIFF_STEPS = 30.0, 3
 _SKETCH_BITS, _SKETCH_SAMPLES = 32, 2**12
 # Rounding to 16 bits, with dither, leaves an error of half a step.
 _ROUNDING = 2.0**-15
+# Fingerprints are stored with runs. Unlike a random generator's, this sequence is the same in every release.
+_SKETCH_WEIGHTS = np.sin(np.arange(_SKETCH_SAMPLES, dtype=np.float64) ** 2).astype(np.float32)
 
 
-def levels_dbfs(samples: Floats, rate_hz: int) -> tuple[float, float]:
+def levels_dbfs(samples: Float32s, rate_hz: int) -> tuple[float, float]:
     """The RMS level about the mean, and the level exceeded for 0.2 s in all, which a click does not raise."""
     size = min(round(_LOUD_STEP_S * rate_hz), len(samples))
-    steps = (samples - samples.sum() / len(samples))[: len(samples) // size * size].reshape(-1, size)
+    steps = frames(without_mean(samples), size, size)
     power = np.sort(np.vecdot(steps, steps)).astype(np.float64) / size + 1e-30
     return 10 * log10(power.sum() / len(power)), 10 * log10(power[-min(_LOUD_STEPS, len(power))])
 
 
-def clipped_percent(samples: Floats) -> float:
+def clipped_percent(samples: Float32s) -> float:
     """The share of samples that continue a flat top. It also finds clipping that was later turned down."""
     low, high = samples.min(), samples.max()
     margin = (high - low) * 1e-4
@@ -34,45 +34,41 @@ def clipped_percent(samples: Floats) -> float:
     return 100 * float(flat) / len(samples) if flat > 8 else 0.0
 
 
-def cutoff_hz(samples: Floats, rate_hz: int) -> int | None:
+def cutoff_hz(samples: Float32s, rate_hz: int) -> int | None:
     """Where the spectrum ends in a cliff, as after upsampling or a telephone line. No voice falls that steeply."""
     size = round(rate_hz * _BINS_PER_STEP / _STEP_HZ)
     steps = int(0.9 * rate_hz / 2 / _STEP_HZ)
-    first = _LOWEST_CUTOFF_HZ // _STEP_HZ - 2
-    if len(samples) < size or steps <= first + 6:
+    first = _LOWEST_CUTOFF_HZ // _STEP_HZ - 2  # a cutoff is placed two steps after the top of its cliff
+    if len(samples) < size or steps <= first + 2 * _CLIFF_STEPS:
         return None
-    pieces = samples[: len(samples) // size * size].reshape(-1, size)
-    power = (np.abs(np.fft.rfft(pieces * np.kaiser(size, 12))) ** 2).sum(axis=0)
+    power = (np.abs(np.fft.rfft(frames(samples, size, size) * np.kaiser(size, 12))) ** 2).sum(axis=0)
     power = power[: steps * _BINS_PER_STEP].reshape(steps, -1).sum(axis=1)
     level_db = 10 * np.log10(power + power.max() * 1e-12 + 1e-30)
     highest_beyond_db = np.maximum.accumulate(level_db[::-1])[::-1]
+    # For each step from `first` on: its level, and the highest from one and from two cliffs' widths above it.
+    top_db = level_db[first : -2 * _CLIFF_STEPS]
+    foot_db = highest_beyond_db[first + _CLIFF_STEPS : -_CLIFF_STEPS]
+    further_db = highest_beyond_db[first + 2 * _CLIFF_STEPS :]
     # A cliff ends in a floor, while the slope above a last formant goes on.
-    foot_db, further_db = highest_beyond_db[first + 3 : -3], highest_beyond_db[first + 6 :]
-    fall_db = (level_db[first:-6] - foot_db) - (foot_db - further_db)
+    fall_db = (top_db - foot_db) - (foot_db - further_db)
     return _LOWEST_CUTOFF_HZ + int(fall_db.argmax()) * _STEP_HZ if fall_db.max() > _CLIFF_DB else None
 
 
-def fingerprint(samples: Floats) -> str:
+def fingerprint(samples: Float32s) -> str:
     """A key that survives another container, bit depth or gain: the length, and the signs of random projections.
 
     Signals that are merely alike can share it, so confirm a match with ``same_signal``.
     """
-    spread = samples[:: -(-len(samples) // _SKETCH_SAMPLES)]
+    spread = samples[:: ceil(len(samples) / _SKETCH_SAMPLES)]
     spread = spread[: len(spread) // _SKETCH_BITS * _SKETCH_BITS]
-    sketch = ((spread - spread.mean()) * _weights()[: len(spread)]).reshape(-1, _SKETCH_BITS).sum(axis=0)
+    sketch = ((spread - spread.mean()) * _SKETCH_WEIGHTS[: len(spread)]).reshape(-1, _SKETCH_BITS).sum(axis=0)
     return f"{len(samples)}-{np.packbits(sketch > 0).tobytes().hex()}"
 
 
-def same_signal(first: Floats, second: Floats) -> bool:
+def same_signal(first: Float32s, second: Float32s) -> bool:
     """Whether one is the other at another gain, to within the rounding of 16-bit audio."""
     if len(first) != len(second):
         return False
     quiet, loud = sorted((x - x.mean(dtype=np.float64) for x in (first, second)), key=np.var)
     rest = quiet - loud * (quiet @ loud) / (loud @ loud + 1e-60)
     return bool(rest.std() <= min(_ROUNDING, 0.05 * quiet.std()))
-
-
-@cache
-def _weights() -> Floats:
-    # Fingerprints are stored with runs. Unlike a random generator's, this sequence is the same in every release.
-    return np.sin(np.arange(_SKETCH_SAMPLES, dtype=np.float64) ** 2).astype(np.float32)

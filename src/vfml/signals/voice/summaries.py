@@ -4,7 +4,8 @@ from functools import cache
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
+
+from vfml.signals.arrays import Bools, Float64s, Floats
 
 LEAST_FRAMES = 5
 # Keeps rounding noise in a contour that hardly moves from having a large skew.
@@ -12,9 +13,7 @@ _STEADY = 1e-3
 _MOMENTS = {"mean": 0, "sd": 1, "step": 2, "attack": 3}
 
 
-def summarise(
-    names: tuple[str, ...], contours: NDArray[np.floating], keep: NDArray[np.bool_], statistics: str
-) -> dict[str, float]:
+def summarise(names: tuple[str, ...], contours: Floats, keep: Bools, statistics: str) -> dict[str, float]:
     """Statistics of each column of ``contours`` over the rows in ``keep``. With too few rows they are NaN.
 
     A name marks the statistic's place with ``{}``, and the mean leaves it empty. ``statistics`` lists any of ``mean``,
@@ -42,7 +41,8 @@ def summarise(
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _moments(columns: NDArray[np.float64], keep: NDArray[np.bool_], out: NDArray[np.float64]) -> None:
+def _moments(columns: Float64s, keep: Bools, out: Float64s) -> None:
+    """Fill `out`, (4, columns) in the order of `_MOMENTS`, in one pass. `rise` to `rise3` sum the steps' powers."""
     for column in range(len(columns)):
         count = steps = 0
         origin = total = squares = travel = rise = rise2 = rise3 = 0.0
@@ -67,15 +67,17 @@ def _moments(columns: NDArray[np.float64], keep: NDArray[np.bool_], out: NDArray
             out[3, column] = (rise3 / steps - mean * (3 * variance + mean * mean)) / (variance + _STEADY) ** 1.5
 
 
-def percentile(ordered: NDArray[np.floating], percent: float) -> NDArray[np.floating]:
+def percentile(ordered: Floats, percent: float) -> Floats:
     """As ``np.percentile``, of rows that are already sorted, at a twentieth of its cost on short ones."""
     last = ordered.shape[-1] - 1
     below, share = divmod(percent / 100 * last, 1)
     return ordered.T[int(below)] * (1 - share) + ordered.T[min(int(below) + 1, last)] * share
 
 
-def decibels(power: NDArray[np.floating]) -> NDArray[np.floating]:
-    return 10 * np.log10(power + 1e-35)
+def percentiles(values: Floats, *percents: float) -> list[float]:
+    """Several percentiles of one series."""
+    ordered = np.sort(values)
+    return [float(percentile(ordered, percent)) for percent in percents]
 
 
 @cache

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from vfml.signals.arrays import Float32s, Float64s, Floats
+
 FORMANTS_A_HZ = (750.0, 1250.0, 2650.0, 3500.0, 4500.0)
 _BANDWIDTHS_HZ = (130.0, 150.0, 200.0, 280.0, 350.0)
 # The source is drawn this much finer than the output, so that cycles start between samples.
@@ -37,7 +39,7 @@ class Vowel:
     formants_hz: tuple[float, ...] = FORMANTS_A_HZ
     peak: float = 0.5
 
-    def render(self, rate_hz: int, seed: int | np.random.Generator | None = None) -> NDArray[np.float32]:
+    def render(self, rate_hz: int, seed: int | np.random.Generator | None = None) -> Float32s:
         """The samples, with full scale at 1."""
         from scipy.fft import irfft, next_fast_len, rfft
 
@@ -52,7 +54,7 @@ class Vowel:
         mixed = voice / voice.std() + noise / noise.std() * 10 ** (-self.hnr_db / 20)
         return np.asarray(mixed * self.peak / np.abs(mixed).max(), dtype=np.float32)
 
-    def _flow_derivative(self, rate_hz: int, n: int, rng: np.random.Generator) -> NDArray[np.float64]:
+    def _flow_derivative(self, rate_hz: int, n: int, rng: np.random.Generator) -> Float64s:
         count = int(1.5 * self.duration_s * self.f0_hz) + 4
         tremor = np.sin(2 * np.pi * self.tremor_hz * np.arange(count) / self.f0_hz)
         periods_s = _perturbed(count, self.jitter_percent, rng) / self.f0_hz
@@ -68,15 +70,15 @@ class Vowel:
         flow = np.where((phase > 0) & (phase <= 1), phase**2 - phase**3, 0.0)
         return np.diff(flow * amplitudes[cycle], prepend=0.0)
 
-    def _tract(self, frequency_hz: NDArray[np.floating]) -> NDArray[np.complex128]:
-        s = 1j * frequency_hz
+    def _tract(self, frequency_hz: Floats) -> NDArray[np.complex128]:
+        s = 1j * frequency_hz  # Laplace's variable, in Hz
         response = np.ones_like(s)
         for centre_hz, bandwidth_hz in zip(self.formants_hz, _BANDWIDTHS_HZ, strict=False):
             response *= centre_hz**2 / (s**2 + bandwidth_hz * s + centre_hz**2)
         return response
 
 
-def _perturbed(count: int, percent: float, rng: np.random.Generator) -> NDArray[np.float64]:
+def _perturbed(count: int, percent: float, rng: np.random.Generator) -> Float64s:
     """Factors around 1 whose neighbours differ by `percent` on average."""
     noise = rng.standard_normal(count)
     return np.maximum(1 + noise * percent / 100 / np.abs(np.diff(noise)).mean(), 0.2)
