@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from vfml.signals.ambulatory.airway import Airway, Spectrum
 from vfml.signals.ambulatory.frames import VOICED, Frames
-from vfml.signals.ambulatory.periodicity import Floats, correlate, kernel, vertex
+from vfml.signals.ambulatory.periodicity import correlate, kernel, vertex
 from vfml.signals.ambulatory.source import FRAME_S, FRAMES_PER_S, Signal, full_scale, map_blocks
+from vfml.signals.arrays import Bools, Float32s, Float64s, Floats, Indices
 
 AIRFLOW_MEASURES = (
     "ac_flow_ml_per_s",
@@ -19,13 +20,15 @@ AIRFLOW_MEASURES = (
     "flow_h1_h2_db",
     "naq",
 )
-BAND_HZ = (60.0, 1100.0)
+# The band of every flow, about 60 to 1,100 Hz: its gain rises from 0 to 1 over one range, and falls over the other.
+RISE_HZ, FALL_HZ = (35, 70), (900, 1300)
 # The flow ends near 1.3 kHz, so it is computed at the recording's rate over a whole number, from this rate up.
 LEAST_FLOW_RATE_HZ = 5500
 FILTER_S = 0.12
 # The glottis counts as open while the flow is this share of its range above its least value.
 OPEN_SHARE = 0.1
-_CYCLE_POINTS = 32
+_CYCLE_POINTS = 32  # at which a cycle is sampled for its first two harmonics
+_VECTOR = 64  # samples are filtered in multiples of this
 
 
 @dataclass(frozen=True)
@@ -42,40 +45,44 @@ class Neck:
 class Airflow:
     """`AIRFLOW_MEASURES` for 50 ms frames at half overlap, where there is voice."""
 
-    steps: NDArray[np.int64]
+    steps: Indices
     """Each frame's start, in steps of 25 ms."""
-    measures: dict[str, Floats]
+    measures: dict[str, Float32s]
 
     def columns(self) -> dict[str, NDArray[np.generic]]:
+        """The time of each frame's middle, and the measures."""
         return {"time_s": (self.steps + 1) * FRAME_S / 2, **self.measures}
 
     def added_to(self, frames: Frames) -> Frames:
         """``frames`` with the airflow measures of the frames that coincide with its own."""
-        own = self.steps % 2 == 0
-        at, added = np.searchsorted(frames.rows, self.steps[own] // 2), {}
+        coincides = self.steps % 2 == 0
+        places = np.searchsorted(frames.rows, self.steps[coincides] // 2)
+        added = {}
         for name, values in self.measures.items():
             added[name] = np.full(len(frames.rows), np.nan, np.float32)
-            added[name][at] = values[own]
+            added[name][places] = values[coincides]
         return replace(frames, measures=frames.measures | added)
 
 
-def band(hz: NDArray[np.floating]) -> NDArray[np.float64]:
-    """The zero-phase gain that limits every flow: rising from 35 to 70 Hz, and falling through one half at 1,100 Hz."""
-    rise, fall = np.clip((hz - 35) / (BAND_HZ[0] + 10 - 35), 0, 1), np.clip((BAND_HZ[1] + 200 - hz) / 400, 0, 1)
+def band(hz: Floats) -> Float64s:
+    """The zero-phase gain, from 0 to 1, that limits every flow."""
+    rise = np.clip((hz - RISE_HZ[0]) / (RISE_HZ[1] - RISE_HZ[0]), 0, 1)
+    fall = np.clip((FALL_HZ[1] - hz) / (FALL_HZ[1] - FALL_HZ[0]), 0, 1)
     return np.asarray((np.sin(np.pi / 2 * rise) * np.sin(np.pi / 2 * fall)) ** 2)
 
 
-def filter_grid(rate_hz: int) -> NDArray[np.floating]:
+def filter_grid(rate_hz: int) -> Floats:
     """The frequencies at which `FlowFilter.of` wants a response: those within the band, on its design grid."""
-    hz = np.fft.rfftfreq(_layout(rate_hz)[2], _layout(rate_hz)[0] / rate_hz)
-    return hz[band(hz) > 1e-12]
+    *_, hz, in_band = _layout(rate_hz)
+    return hz[in_band]
 
 
-def _layout(rate_hz: int) -> tuple[int, int, int]:
-    """Samples summed into one, number of taps, and size of the design grid."""
+def _layout(rate_hz: int) -> tuple[int, int, Floats, Bools]:
+    """Samples summed into one; the number of taps; the design grid in Hz, and which of it lies in the band."""
     step = max(1, rate_hz // LEAST_FLOW_RATE_HZ)
-    n_taps = 16 * round(FILTER_S * rate_hz / step / 16)
-    return step, n_taps, 8 * n_taps
+    n_taps = 16 * round(FILTER_S * rate_hz / step / 16)  # whole vectors, for `correlate`
+    hz = np.fft.rfftfreq(8 * n_taps, step / rate_hz)  # 8 times as fine as the taps resolve
+    return step, n_taps, hz, band(hz) > 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,17 +91,22 @@ class FlowFilter:
 
     rate_hz: int
     step: int
-    taps: Floats
+    """How many input samples are summed into one before the taps run."""
+    taps: Float32s
+    """(2, taps): for the flow, then for its slope."""
 
     @classmethod
     def of(cls, response: Spectrum, rate_hz: int) -> "FlowFilter":
         """From flow over input at the frequencies of `filter_grid`."""
-        step, n_taps, size = _layout(rate_hz)
-        hz = np.fft.rfftfreq(size, step / rate_hz)
-        inside, wanted = band(hz) > 1e-12, np.zeros(len(hz), complex)
-        summing = np.exp(2j * np.pi * hz[inside, None] * np.arange(step) / rate_hz).sum(axis=1)
-        wanted[inside] = response * band(hz[inside]) / summing
-        impulses = np.fft.irfft([wanted, wanted * 2j * np.pi * hz])[:, n_taps // 2 - np.arange(n_taps)]
+        step, n_taps, hz, in_band = _layout(rate_hz)
+        # Summing `step` samples is a filter too, so its response is divided out.
+        summing = np.exp(2j * np.pi * hz[in_band, None] * np.arange(step) / rate_hz).sum(axis=1)
+        wanted = np.zeros(len(hz), complex)
+        wanted[in_band] = response * band(hz[in_band]) / summing
+        # The taps are correlated with the signal, not convolved, so they run from the latest lag to the earliest.
+        lags = n_taps // 2 - np.arange(n_taps)
+        impulses = np.fft.irfft([wanted, wanted * 2j * np.pi * hz])[:, lags]
+        # Flat over the middle half, with a raised cosine on each side.
         taper = np.sin(np.pi / 2 * np.clip(2 - 2 * abs(np.linspace(-1, 1, n_taps + 1)[:-1]), 0, 1)) ** 2
         taps = impulses * taper
         # The inverse is huge at low frequencies, so even a trace of gain at 0 Hz would pass a sensor's offset.
@@ -103,17 +115,18 @@ class FlowFilter:
 
     @property
     def flow_rate_hz(self) -> float:
+        """The sample rate of the flow."""
         return self.rate_hz / self.step
 
-    def apply(self, signal: Signal, start: int, stop: int) -> Floats:
-        """The flow and its slope at samples ``start:stop`` of ``flow_rate_hz``."""
+    def apply(self, signal: Signal, start: int, stop: int) -> Float32s:
+        """(2, samples): the flow and its slope at samples ``start:stop`` of ``flow_rate_hz``."""
         out = np.empty((2, stop - start), np.float32)
         source = self.source(signal, start, stop)
         for taps, row in zip(self.taps, out, strict=True):
             correlate(taps, len(taps), source, row)
         return out
 
-    def source(self, signal: Signal, start: int, stop: int) -> Floats:
+    def source(self, signal: Signal, start: int, stop: int) -> Float32s:
         """What the taps run over to give samples ``start:stop``. Beyond its ends a signal keeps its last value."""
         reach = self.taps.shape[1] // 2
         first, last = (start - reach) * self.step, (stop + reach) * self.step
@@ -146,25 +159,30 @@ def measure_airflow(
     """
     voiced = frames.state[frames.rows] == VOICED
     rows, f0_hz = frames.rows[voiced], frames.measures["f0_hz"][voiced].astype(float)
+    # Between two voiced neighbours goes a frame that straddles them, at the geometric mean of their f0.
     joined = np.flatnonzero(np.diff(rows) == 1)
     steps = np.insert(2 * rows, joined + 1, 2 * rows[joined] + 1)
+    f0_hz = np.insert(f0_hz, joined + 1, np.sqrt(f0_hz[joined] * f0_hz[joined + 1]))
+    # Periods, starts and the frame's size are in samples of the flow.
     rate_hz = flow_filter.flow_rate_hz
-    periods = rate_hz / np.insert(f0_hz, joined + 1, np.sqrt(f0_hz[joined] * f0_hz[joined + 1]))
-    starts, size = steps * signal.rate_hz // (2 * FRAMES_PER_S * flow_filter.step), int(rate_hz * FRAME_S)
+    periods, size = rate_hz / f0_hz, int(rate_hz * FRAME_S)
+    starts = steps * signal.rate_hz // (2 * FRAMES_PER_S * flow_filter.step)
     values = np.empty((len(steps), len(AIRFLOW_MEASURES)), np.float32)
 
     def measure(first: int, stop: int) -> None:
         part = slice(*np.searchsorted(steps, [2 * first, 2 * stop]))
-        if len(own := starts[part]):
-            source = flow_filter.source(signal, int(own[0]), int(own[-1]) + size + 64)
-            _measure_frames(source, flow_filter.taps, own - own[0], size, periods[part], rate_hz, values[part])
+        if part.start == part.stop:
+            return
+        origin, last = int(starts[part.start]), int(starts[part.stop - 1])
+        source = flow_filter.source(signal, origin, last + size + _VECTOR)
+        _measure_frames(source, flow_filter.taps, starts[part] - origin, size, periods[part], rate_hz, values[part])
 
     map_blocks(measure, signal, block_frames=block_frames, threads=threads, label=label)
     return Airflow(steps, dict(zip(AIRFLOW_MEASURES, np.ascontiguousarray(values.T), strict=True)))
 
 
 @kernel
-def _sum_steps(samples: NDArray[np.number], step: int, scale: float, out: Floats) -> None:
+def _sum_steps(samples: NDArray[np.number], step: int, scale: float, out: Float32s) -> None:
     if step == 2:  # the paper's rate; with a constant stride the loop is vectorised
         for i in range(out.size):
             out[i] = (np.float32(samples[2 * i]) + np.float32(samples[2 * i + 1])) * np.float32(scale)
@@ -178,16 +196,18 @@ def _sum_steps(samples: NDArray[np.number], step: int, scale: float, out: Floats
 
 @kernel
 def _measure_frames(
-    source: Floats,
-    taps: Floats,
-    starts: NDArray[np.int64],
+    source: Float32s,
+    taps: Float32s,
+    starts: Indices,
     size: int,
-    periods: NDArray[np.float64],
+    periods: Float64s,
     rate_hz: float,
-    out: Floats,
+    out: Float32s,
 ) -> None:
+    """Fill ``out``, (frames, measures), with the means over each frame's cycles. No sample is filtered twice."""
     flow, slope = np.empty(source.size, np.float32), np.empty(source.size, np.float32)
-    turns, sums = np.zeros((4, _CYCLE_POINTS)), np.zeros(out.shape[1])
+    sums = np.zeros(out.shape[1])
+    turns = np.zeros((4, _CYCLE_POINTS))  # cosine and sine of the first harmonic, then of the second
     for i in range(_CYCLE_POINTS):
         angle = 2 * np.pi * i / _CYCLE_POINTS
         turns[0, i], turns[1, i] = np.cos(angle), np.sin(angle)
@@ -196,8 +216,8 @@ def _measure_frames(
     for frame in range(starts.size):
         start, stop = starts[frame], starts[frame] + size
         # Whole vectors only: a scalar remainder would round differently, and results would depend on the blocks.
-        first = start if start > done else done
-        done = first + (stop - first + 63) // 64 * 64
+        first = max(start, done)
+        done = first + (stop - first + _VECTOR - 1) // _VECTOR * _VECTOR
         correlate(taps[0], taps.shape[1], source[first:], flow[first:done])
         correlate(taps[1], taps.shape[1], source[first:], slope[first:done])
         cycles = _sum_cycles(flow[start:stop], slope[start:stop], periods[frame], rate_hz, turns, sums)
@@ -206,7 +226,7 @@ def _measure_frames(
 
 
 @kernel
-def _least(x: Floats, low: int, high: int, sign: float) -> tuple[float, float]:
+def _least(x: Float32s, low: int, high: int, sign: float) -> tuple[float, float]:
     """Interpolated place and value of the least of ``sign * x[low:high]``."""
     best, least = low, sign * x[low]
     for i in range(low, high):
@@ -218,14 +238,16 @@ def _least(x: Floats, low: int, high: int, sign: float) -> tuple[float, float]:
 
 @kernel
 def _sum_cycles(
-    flow: Floats, slope: Floats, period: float, rate_hz: float, turns: NDArray[np.float64], sums: NDArray[np.float64]
+    flow: Float32s, slope: Float32s, period: float, rate_hz: float, turns: Float64s, sums: Float64s
 ) -> float:
-    """Sum the measures over the whole cycles of a frame, from one steepest fall to the next, and count them."""
-    for column in range(sums.size):
-        sums[column] = 0.0
+    """Sum `AIRFLOW_MEASURES` over the whole cycles of a frame, and count them. Places and lengths are in samples.
+
+    A cycle runs from one steepest fall to the next, which is sought within a quarter of a period of where f0 puts it.
+    """
+    sums[:] = 0.0
     count = 0.0
     begin = _least(slope, 1, int(period) + 2, 1.0)[0]
-    while begin + 1.3 * period + 3 < flow.size:
+    while begin + 1.3 * period + 3 < flow.size:  # room for that search, and for interpolation at its end
         end, fall = _least(slope, int(begin + 0.75 * period), int(begin + 1.25 * period) + 1, 1.0)
         top_at, top = _least(flow, int(begin) + 1, int(end) + 1, -1.0)
         bottom = _least(flow, int(begin) + 1, int(end) + 1, 1.0)[1]
@@ -239,18 +261,18 @@ def _sum_cycles(
             rising = top_at - opening - (threshold - flow[opening]) / (flow[opening + 1] - flow[opening])
             falling = closing - top_at - (threshold - flow[closing]) / (flow[closing - 1] - flow[closing])
             length = end - begin
-            a = b = c = d = 0.0
+            h1_cos = h1_sin = h2_cos = h2_sin = 0.0
             for i in range(_CYCLE_POINTS):
                 at = begin + i * length / _CYCLE_POINTS
                 value = flow[int(at)] + (at - int(at)) * (flow[int(at) + 1] - flow[int(at)])
-                a, b = a + value * turns[0, i], b + value * turns[1, i]
-                c, d = c + value * turns[2, i], d + value * turns[3, i]
-            sums[0] += top - bottom
-            sums[1] -= fall / 1000
-            sums[2] += (rising + falling) / length if rising + falling < length else 1.0
-            sums[3] += 100 * rising / falling
-            sums[4] += 10 * np.log10((a * a + b * b) / (c * c + d * d))
-            sums[5] -= (top - bottom) / fall * rate_hz / length
+                h1_cos, h1_sin = h1_cos + value * turns[0, i], h1_sin + value * turns[1, i]
+                h2_cos, h2_sin = h2_cos + value * turns[2, i], h2_sin + value * turns[3, i]
+            sums[0] += top - bottom  # AC flow
+            sums[1] -= fall / 1000  # MFDR, in L/s²
+            sums[2] += (rising + falling) / length if rising + falling < length else 1.0  # open quotient
+            sums[3] += 100 * rising / falling  # speed quotient
+            sums[4] += 10 * np.log10((h1_cos**2 + h1_sin**2) / (h2_cos**2 + h2_sin**2))  # H1-H2
+            sums[5] -= (top - bottom) / fall * rate_hz / length  # NAQ
             count += 1
         begin = end
     return count

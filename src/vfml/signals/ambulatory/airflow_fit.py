@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vfml.signals.ambulatory.airflow import (
     AIRFLOW_MEASURES,
@@ -20,23 +20,29 @@ from vfml.signals.ambulatory.airway import Q_LIMITS, Airway, Spectrum
 from vfml.signals.ambulatory.calibration import PoorCalibration
 from vfml.signals.ambulatory.frames import UNVOICED, VOICED, Frames, measure_frames
 from vfml.signals.ambulatory.source import FRAME_S, Signal, frame_starts, full_scale
-from vfml.signals.arrays import runs
+from vfml.signals.arrays import Float32s, Float64s, Floats, runs
 
-F1_HZ = np.arange(250.0, 1101.0, 2.0)
+# These choices are ours, and have been tried on simulated speakers only.
+F1_HZ = np.arange(250.0, 1101.0, 2.0)  # the candidates for the first formant
 F1_BANDWIDTH_HZ = 70.0
 # Sound takes about half a millisecond from the glottis to the mask; amplifiers add their own delays.
 DELAYS_S = np.arange(-1.0, 2.001, 0.05) / 1000
-VOWEL_S = (0.3, 1.5)
+DELAY_LIMITS_MS = (-1.5, 2.5)  # within which the best of those are refined
+GRID_POINTS, REFINED_POINTS = 7, 5  # values tried for each of Q4 and Q5; how many of the best points are refined
+VOWEL_S = (0.3, 1.5)  # the shortest and the longest stretch that is fitted
 MOST_VOWELS = 9
-OPEN_VOWEL_SHARE = 0.75
-HARMONIC_FLOOR = 0.003
-# A vowel has a handful of harmonics in the band. This pull toward Q = 1 settles what they leave open.
-PULL = 0.04
+MOST_UNSTEADINESS = 3  # relative to the steadiest vowel
+OPEN_VOWEL_SHARE = 0.75  # of the highest first formant among the vowels
+HARMONIC_FLOOR = 0.003  # of the strongest harmonic's amplitude
+# A vowel has a handful of harmonics in the band. This pull of log Q1 to Q5 toward 0 settles what they leave open.
+PULL, PULL_FACTORS = 0.04, (1, 1, 1, 2.5, 2.5)
 MOST_ERROR = 0.3
 
 
 @dataclass(frozen=True)
 class NeckFit:
+    """What `fit_neck` found. ``delay_s`` is how much later the oral channel comes."""
+
     neck: Neck
     f1_hz: float
     delay_s: float
@@ -52,11 +58,20 @@ class Comparison:
     """From oral airflow, then from the neck: the measures throughout, and 50 ms of flow within the fitted vowel."""
 
     measures: tuple[Airflow, Airflow]
-    flows: tuple[NDArray[np.float32], NDArray[np.float32]]
+    flows: tuple[Float32s, Float32s]
     rate_hz: float
 
 
-def cancel_formant(hz: NDArray[np.floating], f1_hz: float) -> Spectrum:
+class _Solution(NamedTuple):
+    """Ordered by cost."""
+
+    cost: float
+    polarity: int
+    parameters: list[float]
+    """Q1 to Q5, then the delay in ms."""
+
+
+def cancel_formant(hz: Floats, f1_hz: float) -> Spectrum:
     """The pair of zeros that takes one formant out of oral airflow, with a gain of 1 at 0 Hz."""
     zero, s = 2j * np.pi * f1_hz - np.pi * F1_BANDWIDTH_HZ, 2j * np.pi * hz
     return np.asarray((s - zero) * (s - np.conj(zero)) / np.abs(zero) ** 2)
@@ -74,7 +89,7 @@ def first_formant_hz(oral: Signal, first_frame: int, stop_frame: int) -> float:
     starts = frame_starts(first_frame, stop_frame + 1, oral.rate_hz)
     samples = oral.read(int(starts[0]), int(starts[-1])).astype(float)
     hz = np.fft.rfftfreq(len(samples), 1 / oral.rate_hz)
-    hz = hz[hz < 2000]
+    hz = hz[hz < 2000]  # beyond the band; fewer bins make each candidate cheaper
     flow = np.fft.rfft((samples - samples.mean()) * np.hanning(len(samples)))[: len(hz)] * band(hz)
     # The zero pair is a quadratic in s, so each candidate is a sum of the same three derivatives.
     s = 2j * np.pi * hz
@@ -94,70 +109,85 @@ def fit_neck(
     """
     from scipy.optimize import least_squares
 
-    vowels = [
-        (first, stop, first_formant_hz(oral, first, stop)) for first, stop in _steady(measure_frames(acceleration))
-    ]
+    stretches = _steady_stretches(measure_frames(acceleration))
+    formants_hz = {stretch: first_formant_hz(oral, *stretch) for stretch in stretches}
     # In a close vowel the formant lies on the strongest harmonics, and a small error in it spoils the reference.
-    vowels = [vowel for vowel in vowels if vowel[2] >= OPEN_VOWEL_SHARE * max(f1_hz for *_, f1_hz in vowels)]
+    least_f1_hz = OPEN_VOWEL_SHARE * max(formants_hz.values())
+    vowels = [(*stretch, f1_hz) for stretch, f1_hz in formants_hz.items() if f1_hz >= least_f1_hz]
     scales = acc_full_scale_cm_per_s2, flow_full_scale_ml_per_s
-    hz, measured, reference = np.hstack([_spectra((acceleration, oral), scales, *vowel) for vowel in vowels])
-    # Fitting the flow's slope would weigh MFDR alone, and fitting the flow AC flow alone; this lies between.
+    hz, measured, reference = np.hstack([_harmonics((acceleration, oral), scales, *vowel) for vowel in vowels])
     hz = hz.real
+    # Fitting the flow's slope would weigh MFDR alone, and fitting the flow AC flow alone; this lies between.
     weight = np.sqrt(hz)
     measured, reference = measured * weight, reference * weight
-    size = np.linalg.norm(reference)
-    airway, (low, high) = Airway(hz), np.array(Q_LIMITS).T
+    size, airway = np.linalg.norm(reference), Airway(hz)
 
-    shifted = reference * np.exp(2j * np.pi * hz * DELAYS_S[:, None])
-    targets = np.concatenate([shifted, -shifted])
-    starts = []
-    for q4, q5 in product(np.linspace(low[3], high[3], 7), repeat=2):
-        terms = airway.inverse_terms(q4, q5) * measured
-        design, wanted = terms[1:].view(float), (targets - terms[0]).view(float)
-        skin = np.clip(np.linalg.lstsq(design.T, wanted.T)[0].T, low[:3], high[:3])
-        errors = np.linalg.norm(skin @ design - wanted, axis=1)
-        best = int(errors.argmin())
-        starts.append(
-            (errors[best], best < len(DELAYS_S), [*skin[best], q4, q5, 1000 * DELAYS_S[best % len(DELAYS_S)]])
-        )
+    def misfit(parameters: Float64s, polarity: int) -> Float64s:
+        """The difference of the two flows at each harmonic, with real and imaginary parts in turn."""
+        *q, delay_ms = parameters
+        flow = polarity * airway.inverse(tuple(q)) * measured
+        return np.asarray((flow - reference * np.exp(2j * np.pi * hz * delay_ms / 1000)).view(float) / size)
 
-    def misfit(x: NDArray[np.float64], sign: int) -> NDArray[np.float64]:
-        flow = sign * airway.inverse(tuple(x[:5])) * measured
-        return np.asarray((flow - reference * np.exp(2j * np.pi * hz * x[5] / 1000)).view(float) / size)
+    def residuals(parameters: Float64s, polarity: int) -> Float64s:
+        return np.append(misfit(parameters, polarity), PULL * np.log(parameters[:-1]) * PULL_FACTORS)
 
-    def cost(x: NDArray[np.float64], sign: int) -> NDArray[np.float64]:
-        return np.append(misfit(x, sign), PULL * np.log(x[:5]) * [1, 1, 1, 2.5, 2.5])
+    bounds = np.transpose([*Q_LIMITS, DELAY_LIMITS_MS])
+    refined = []
+    for start in sorted(_grid_solutions(airway, measured, reference))[:REFINED_POINTS]:
+        result = least_squares(residuals, start.parameters, bounds=bounds, args=(start.polarity,))
+        refined.append(_Solution(result.cost, start.polarity, result.x.tolist()))
+    best = min(refined)
 
-    fits = []
-    for _, upright, x in sorted(starts)[:5]:
-        sign = 1 if upright else -1
-        found = least_squares(cost, x, bounds=([*low, -1.5], [*high, 2.5]), args=(sign,))
-        fits.append((found.cost, sign, found.x.tolist()))
-    _, sign, x = min(fits)
-    error = np.linalg.norm(misfit(np.array(x), sign).view(complex) * size / weight) / np.linalg.norm(reference / weight)
+    unweighted = misfit(np.array(best.parameters), best.polarity).view(complex) * size / weight
+    error = float(np.linalg.norm(unweighted) / np.linalg.norm(reference / weight))
     if error > MOST_ERROR:
         raise PoorCalibration(f"the two flows differ by {error:.0%} after the fit, and the limit is {MOST_ERROR:.0%}")
-    neck = Neck(tuple(x[:5]), sign * acc_full_scale_cm_per_s2)
+    *q, delay_ms = best.parameters
+    neck = Neck(tuple(q), best.polarity * acc_full_scale_cm_per_s2)
     first, stop, f1_hz = vowels[0]
-    return NeckFit(neck, f1_hz, x[5] / 1000, float(error), (first * FRAME_S, stop * FRAME_S), len(vowels))
+    return NeckFit(neck, f1_hz, delay_ms / 1000, error, (first * FRAME_S, stop * FRAME_S), len(vowels))
 
 
-def _spectra(
+def _grid_solutions(airway: Airway, measured: Spectrum, reference: Spectrum) -> list[_Solution]:
+    """For each point of a grid over Q4 and Q5: the best polarity and delay, with Q1 to Q3 by linear least squares."""
+    low, high = np.transpose(Q_LIMITS)
+    candidates = list(product((1, -1), DELAYS_S))
+    delayed = reference * np.exp(2j * np.pi * airway.hz * DELAYS_S[:, None])
+    targets = np.concatenate([delayed, -delayed])  # (candidates, harmonics)
+    solutions = []
+    for q4, q5 in product(*np.linspace(low[3:], high[3:], GRID_POINTS).T):
+        terms = airway.inverse_terms(q4, q5) * measured
+        # Seen as floats, each harmonic gives two real equations.
+        design = terms[1:].view(float)  # (3, equations)
+        wanted = (targets - terms[0]).view(float)  # (candidates, equations)
+        skin_q = np.clip(np.linalg.lstsq(design.T, wanted.T)[0].T, low[:3], high[:3])  # (candidates, 3)
+        errors = np.linalg.norm(skin_q @ design - wanted, axis=1)
+        best = errors.argmin()
+        polarity, delay_s = candidates[best]
+        solutions.append(_Solution(errors[best], polarity, [*skin_q[best], q4, q5, 1000 * delay_s]))
+    return solutions
+
+
+def _harmonics(
     signals: tuple[Signal, Signal], scales: tuple[float, float], first: int, stop: int, f1_hz: float
 ) -> Spectrum:
-    """Rows: frequency, acceleration and reference flow, at one vowel's harmonics. Soft and loud vowels weigh alike."""
+    """(3, harmonics) of one vowel: frequency, acceleration and reference flow. Soft and loud vowels weigh alike."""
     start, end = frame_starts(first, stop + 1, signals[0].rate_hz)[[0, -1]]
-    hz, spectra = np.fft.rfftfreq(end - start, 1 / signals[0].rate_hz), []
-    for signal, scale in zip(signals, scales, strict=True):
+    hz = np.fft.rfftfreq(end - start, 1 / signals[0].rate_hz)
+
+    def spectrum(signal: Signal, scale: float) -> Spectrum:
         samples = signal.read(start, end)
         tapered = (samples - samples.mean(dtype=float)) * np.hanning(len(samples)) * scale / full_scale(samples)
-        spectra.append(np.fft.rfft(tapered) * band(hz))
-    reference = np.multiply(spectra[1], cancel_formant(hz, f1_hz))
-    if not (size := np.linalg.norm(reference)):
+        return np.asarray(np.fft.rfft(tapered) * band(hz))
+
+    acceleration, oral = map(spectrum, signals, scales)
+    reference = np.multiply(oral, cancel_formant(hz, f1_hz))
+    size = np.linalg.norm(reference)
+    if size == 0:
         raise PoorCalibration("the airflow channel is silent during a vowel")
     # Between the harmonics there is only noise, and a fit to noise shrinks the filter's gain.
     kept = np.abs(reference) > HARMONIC_FLOOR * np.abs(reference).max()
-    return np.array([hz, spectra[0] / size, reference / size])[:, kept]
+    return np.array([hz, acceleration / size, reference / size])[:, kept]
 
 
 def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_scale_ml_per_s: float) -> Comparison:
@@ -169,8 +199,8 @@ def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_sc
     for first, stop in runs(frames.voiced):
         state = np.full(len(frames), UNVOICED, np.uint8)
         state[first:stop] = VOICED
-        own = oral_filter(fit, rate_hz, flow_full_scale_ml_per_s, first_formant_hz(oral, first, stop))
-        parts.append(measure_airflow(oral, replace(frames, state=state), own))
+        stretch_filter = oral_filter(fit, rate_hz, flow_full_scale_ml_per_s, first_formant_hz(oral, first, stop))
+        parts.append(measure_airflow(oral, replace(frames, state=state), stretch_filter))
     measures = {name: np.concatenate([part.measures[name] for part in parts]) for name in AIRFLOW_MEASURES}
     reference = Airflow(np.concatenate([part.steps for part in parts]), measures)
     neck, mouth = inverse_filter(fit.neck, rate_hz), oral_filter(fit, rate_hz, flow_full_scale_ml_per_s)
@@ -180,17 +210,22 @@ def compare_flows(acceleration: Signal, oral: Signal, fit: NeckFit, flow_full_sc
     return Comparison((reference, measure_airflow(acceleration, frames, neck)), flows, neck.flow_rate_hz)
 
 
-def _steady(frames: Frames) -> list[tuple[int, int]]:
-    """From each long run of periodic frames, the stretch whose pitch and level vary least; the steadiest first."""
+def _steady_stretches(frames: Frames) -> list[tuple[int, int]]:
+    """First and stop frame of the stretch whose pitch and level vary least in each long vowel; the steadiest first."""
     f0_hz = np.asarray(frames.columns()["f0_hz"], float)
-    least, most = (round(seconds / FRAME_S) for seconds in VOWEL_S)
-    vowels = []
-    for start, stop in runs(np.isfinite(f0_hz)):
-        if (length := int(min(stop - start - 2, most))) >= least:
-            parts = [slice(first, first + length) for first in range(start + 1, stop - length)]
-            unsteady = [np.log(f0_hz[part]).std() + frames.level_db[part].std() / 20 + 0.01 for part in parts]
-            vowels.append((min(unsteady) / length, parts[int(np.argmin(unsteady))]))
-    if not vowels:
+    shortest, longest = (round(seconds / FRAME_S) for seconds in VOWEL_S)
+    unsteadiness = {}
+    for start, stop in runs(np.isfinite(f0_hz)).tolist():
+        length = min(stop - start - 2, longest)  # the frames of onset and offset are left out
+        if length < shortest:
+            continue
+        parts = [slice(first, first + length) for first in range(start + 1, stop - length)]
+        # The SDs of log f0 and of log10 amplitude. The constant lets length decide between very steady vowels.
+        spreads = [np.log(f0_hz[part]).std() + frames.level_db[part].std() / 20 + 0.01 for part in parts]
+        steadiest = parts[np.argmin(spreads)]
+        unsteadiness[steadiest.start, steadiest.stop] = min(spreads) / length
+    if not unsteadiness:
         raise PoorCalibration(f"it holds no vowel of {VOWEL_S[0] + 2 * FRAME_S:g} s or more")
-    vowels.sort(key=lambda vowel: vowel[0])
-    return [(part.start, part.stop) for cost, part in vowels[:MOST_VOWELS] if cost <= 3 * vowels[0][0]]
+    limit = MOST_UNSTEADINESS * min(unsteadiness.values())
+    steady = [stretch for stretch, value in unsteadiness.items() if value <= limit]
+    return sorted(steady, key=lambda stretch: unsteadiness[stretch])[:MOST_VOWELS]

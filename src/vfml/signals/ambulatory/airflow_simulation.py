@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vfml.signals.ambulatory.airflow import band
 from vfml.signals.ambulatory.airway import Airway, Tissue, Walls
 from vfml.signals.ambulatory.frames import PAPER_RATE_HZ
 from vfml.signals.ambulatory.source import ArraySignal
+from vfml.signals.ambulatory.synthesis import TOP_HARMONIC_SHARE
+from vfml.signals.arrays import Float64s
 
 ACC_FULL_SCALE_CM_PER_S2 = 2000.0
 FLOW_FULL_SCALE_ML_PER_S = 4000.0
 _PERIOD_POINTS = 4096
+_FADE_S = 0.02
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Pulses:
     speed_quotient: float = 2.0
     return_s: float = 0.00015
 
-    def period(self) -> NDArray[np.float64]:
+    def period(self) -> Float64s:
         """One period of flow in mL/s, finely sampled."""
         phase = np.arange(_PERIOD_POINTS) / _PERIOD_POINTS
         closing = self.open_quotient / (1 + self.speed_quotient)
@@ -72,16 +74,18 @@ class Speaker:
     ) -> tuple[ArraySignal, ArraySignal]:
         """Acceleration and oral airflow of one vowel after another, each followed by 0.25 s of silence."""
         rng, time_s = np.random.default_rng(seed), np.arange(round(duration_s * rate_hz)) / rate_hz
-        fade = np.sin(np.pi / 2 * np.clip(np.minimum(time_s, time_s[::-1]) / 0.02, 0, 1)) ** 2
+        fade = np.sin(np.pi / 2 * np.clip(np.minimum(time_s, time_s[::-1]) / _FADE_S, 0, 1)) ** 2
+        poles = np.array([[2j * np.pi * centre - np.pi * width] for centre, width in self.formants_hz])  # (formants, 1)
         parts = []
         for vowel in vowels:
-            hz = vowel.f0_hz * np.arange(1, int(0.47 * rate_hz / vowel.f0_hz) + 1)
-            s, flow = 2j * np.pi * hz, 2 * np.fft.rfft(vowel.period())[1 : len(hz) + 1] / _PERIOD_POINTS
-            poles = np.array([2j * np.pi * centre - np.pi * width for centre, width in self.formants_hz])[:, None]
+            hz = vowel.f0_hz * np.arange(1, int(TOP_HARMONIC_SHARE * rate_hz / vowel.f0_hz) + 1)
+            s = 2j * np.pi * hz
+            flow = 2 * np.fft.rfft(vowel.period())[1 : len(hz) + 1] / _PERIOD_POINTS  # each harmonic's amplitude
             tract = np.prod(abs(poles) ** 2 / ((s - poles) * (s - poles.conj())), axis=0) * np.exp(-s * self.delay_s)
             neck = 1 / Airway(hz, self.walls).inverse(self.q)
             harmonics = flow * np.array([neck / ACC_FULL_SCALE_CM_PER_S2, tract / FLOW_FULL_SCALE_ML_PER_S])
-            parts.append(np.pad((harmonics @ np.exp(np.outer(s, time_s))).real * fade, ((0, 0), (0, rate_hz // 4))))
+            sound = (harmonics @ np.exp(np.outer(s, time_s))).real * fade  # (2 channels, samples)
+            parts += [sound, np.zeros((2, rate_hz // 4))]
         both = np.hstack(parts)
         both += both.std(axis=1, keepdims=True) * 10 ** (-self.snr_db / 20) * rng.normal(size=both.shape)
         return ArraySignal(both[0], rate_hz), ArraySignal(both[1], rate_hz)

@@ -9,6 +9,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from vfml.signals.arrays import Floats
+
 Spectrum = NDArray[np.complex128]
 
 AIR_DENSITY = 1.14e-3
@@ -20,7 +22,7 @@ HEAT_RATIO = 1.4
 
 SKIN_RESISTANCE, SKIN_MASS, SKIN_STIFFNESS, SENSOR_MASS = 2320.0, 2.4, 491_000.0, 0.26
 TRACHEA_CM, SENSOR_CM = 10.0, 5.0
-Q_LIMITS = ((0.1, 20.0),) * 3 + ((0.6, 1.2),) * 2
+Q_LIMITS = ((0.1, 20.0),) * 3 + ((0.6, 1.2),) * 2  # the skin's three factors, then the two on length
 
 # Weibel's symmetric lung, by generation; the trachea's length is a parameter.
 # fmt: off
@@ -28,6 +30,7 @@ DIAMETERS_CM = (1.8, 1.22, .83, .56, .45, .35, .28, .23, .186, .154, .130, .109,
                 .095, .082, .074, .066, .060, .054, .050, .047, .045, .043, .041, .041)
 LENGTHS_CM = (12, 4.76, 1.90, .76, 1.27, 1.07, .90, .76, .64, .54, .46, .39,
               .33, .27, .23, .20, .165, .141, .117, .099, .083, .070, .059, .050)
+# The wall of an airway, by its diameter.
 WALL_AT_CM = (.043, .16, .2, .29, .43, .59, .8, 1.2, 1.6)
 WALL_THICKNESS_CM = (.0029, .0085, .0096, .011, .015, .024, .053, .174, .372)
 CARTILAGE_SHARE = (0, 0, .022, .041, .067, .2, .33, .5, .67)
@@ -36,6 +39,8 @@ CARTILAGE_SHARE = (0, 0, .022, .041, .067, .2, .33, .5, .67)
 
 @dataclass(frozen=True)
 class Tissue:
+    """The constants of one part of an airway's wall."""
+
     density: float
     viscosity: float
     elasticity: float
@@ -43,6 +48,8 @@ class Tissue:
 
 @dataclass(frozen=True)
 class Walls:
+    """The two tissues, which yield in parallel."""
+
     soft: Tissue = Tissue(1.06, 1020.0, 5.81e5)
     cartilage: Tissue = Tissue(1.14, 6880.0, 3.92e6)
 
@@ -51,7 +58,7 @@ class Walls:
 class Airway:
     """The model at the frequencies ``hz``, all above zero. What no Q changes is computed once."""
 
-    hz: NDArray[np.floating]
+    hz: Floats
     walls: Walls = Walls()
 
     def input_impedance(self, q4: float = 1.0) -> Spectrum:
@@ -61,8 +68,8 @@ class Airway:
     def inverse_terms(self, q4: float, q5: float) -> Spectrum:
         """Four spectra whose sum, weighted by 1, Q1, Q2 and Q3, is glottal flow over skin acceleration."""
         jw = 2j * np.pi * self.hz
-        below = _through(*self._trachea, TRACHEA_CM * q4 - SENSOR_CM * q5, self._bronchi)[0]
-        transfer = _through(*self._trachea, SENSOR_CM * q5, below)[1]
+        below, _ = _through(*self._trachea, TRACHEA_CM * q4 - SENSOR_CM * q5, self._bronchi)  # Z2 in the manual
+        _, transfer = _through(*self._trachea, SENSOR_CM * q5, below)  # H1
         skin = [below + jw * SENSOR_MASS, SKIN_RESISTANCE + 0 * jw, jw * SKIN_MASS, SKIN_STIFFNESS / jw]
         return np.asarray(np.array(skin) / (-jw * transfer * below))
 
@@ -77,7 +84,7 @@ class Airway:
     @cached_property
     def _bronchi(self) -> Spectrum:
         """The impedance of all that lies below the trachea. The last airways are closed."""
-        load = np.full(len(self.hz), 1e30, complex)
+        load = np.full(len(self.hz), 1e30, complex)  # as good as infinite
         for generation in range(len(DIAMETERS_CM) - 1, 0, -1):
             load = _through(*self._per_cm(generation), LENGTHS_CM[generation], load)[0]
         return load
@@ -99,7 +106,8 @@ class Airway:
 
 def _through(series: Spectrum, shunt: Spectrum, length_cm: float, load: Spectrum) -> tuple[Spectrum, Spectrum]:
     """A tube's input impedance and its flow transfer into ``load``: the limit of a chain of ever shorter T-sections."""
-    spread = np.sqrt(series * shunt)
-    own, cosh, sinh = series / spread, np.cosh(spread * length_cm), np.sinh(spread * length_cm)
-    inflow = cosh + sinh * load / own
-    return (load * cosh + own * sinh) / inflow, 1 / inflow
+    propagation = np.sqrt(series * shunt)
+    characteristic = series / propagation
+    cosh, sinh = np.cosh(propagation * length_cm), np.sinh(propagation * length_cm)
+    inflow = cosh + sinh * load / characteristic
+    return (load * cosh + characteristic * sinh) / inflow, 1 / inflow

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vfml.signals.ambulatory.source import FRAME_S
+from vfml.signals.arrays import Float64s, Floats
 
 DOSES = ("phonation_time_s", "cycle_dose", "distance_dose_m", "dissipated_dose_j_per_m3", "radiated_dose_j")
 # The formulas take SPL at 50 cm, and the paper's monitor is calibrated at 15 cm.
@@ -13,7 +13,9 @@ TO_50_CM_DB = 20 * float(np.log10(15 / 50))
 
 
 @dataclass(frozen=True)
-class Folds:
+class VocalFolds:
+    """The paper's constants for one sex."""
+
     f0_hz: float
     length_m: float
     thickness_m: float
@@ -21,12 +23,10 @@ class Folds:
     viscosity_pa: float
 
 
-FOLDS = {"f": Folds(190, 0.010, 0.01063, 1.69, 1.4), "m": Folds(120, 0.016, 0.0158, 2.15, 5.4)}
+VOCAL_FOLDS = {"f": VocalFolds(190, 0.010, 0.01063, 1.69, 1.4), "m": VocalFolds(120, 0.016, 0.0158, 2.15, 5.4)}
 
 
-def frame_doses(
-    f0_hz: NDArray[np.floating], spl_db: NDArray[np.floating] | None = None, sex: str | None = None
-) -> dict[str, NDArray[np.float64]]:
+def frame_doses(f0_hz: Floats, spl_db: Floats | None = None, sex: str | None = None) -> dict[str, Float64s]:
     """What each voiced 50 ms frame adds to each dose that can be known; sum them over any period.
 
     The radiated dose needs SPL at 15 cm. The distance and dissipated doses also need ``sex``, "f" or "m".
@@ -40,7 +40,8 @@ def frame_doses(
     if spl_db is None:
         return doses
     spl50_db = np.asarray(spl_db, float) + TO_50_CM_DB
-    if folds := FOLDS.get(sex or ""):
+    if folds := VOCAL_FOLDS.get(sex or ""):
+        # The paper's empirical rules, with their constants.
         pitch = f0 / folds.f0_hz
         threshold_kpa = 0.14 + 0.06 * pitch**2
         excess_kpa = 10 ** ((spl50_db - 78.5) / 27.3)
@@ -52,9 +53,7 @@ def frame_doses(
     return doses
 
 
-def as_rate(
-    dose: str, total: NDArray[np.float64] | float, monitored_s: NDArray[np.float64] | float
-) -> tuple[str, NDArray[np.float64]]:
+def as_rate(dose: str, total: Float64s | float, monitored_s: Float64s | float) -> tuple[str, Float64s]:
     """The name and value of a dose relative to monitored time, by which short and long periods compare."""
     if dose == "phonation_time_s":
         return "phonation_percent", np.divide(100 * total, monitored_s)

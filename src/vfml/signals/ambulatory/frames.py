@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vfml.signals.ambulatory import periodicity
-from vfml.signals.ambulatory.periodicity import Floats
 from vfml.signals.ambulatory.source import (
     FRAME_S,
     FRAMES_PER_S,
+    Samples,
     Signal,
     count_frames,
     frame_starts,
@@ -18,12 +18,13 @@ from vfml.signals.ambulatory.source import (
     map_blocks,
 )
 from vfml.signals.ambulatory.spectrum import N_FFT, spectral_measures
-from vfml.signals.arrays import runs
+from vfml.signals.arrays import Bools, Float32s, Indices, runs
 
 PAPER_RATE_HZ = 11_025
 # Frames per FFT call: few enough that a batch stays in the processor's cache.
 BATCH = 128
-RESAMPLING_LOBES = 16
+RESAMPLING_LOBES, KAISER_BETA = 16, 8
+CLIPPING_SHARE = 0.999  # of full scale
 
 MEASURES = (
     "f0_hz",
@@ -82,11 +83,11 @@ class Frames:
     in ``rows``, which keeps a week within a few tens of megabytes.
     """
 
-    level_db: Floats
+    level_db: Float32s
     state: NDArray[np.uint8]
     calibrated: bool
-    rows: NDArray[np.int64]
-    measures: dict[str, Floats] = field(repr=False)
+    rows: Indices
+    measures: dict[str, Float32s] = field(repr=False)
     n_clipped: int | None = None
     """How many voiced frames reach full scale, if the waveform is known."""
 
@@ -95,17 +96,20 @@ class Frames:
 
     @property
     def level_name(self) -> str:
+        """The column that ``level_db`` is written to."""
         return "spl_db" if self.calibrated else "level_dbfs"
 
     @property
-    def voiced(self) -> NDArray[np.bool_]:
+    def voiced(self) -> Bools:
+        """For every frame, whether it passed all the limits."""
         return np.equal(self.state, VOICED)
 
     @property
-    def monitored(self) -> NDArray[np.bool_]:
+    def monitored(self) -> Bools:
+        """For every frame, whether the recorder was running."""
         return np.not_equal(self.state, PAUSED)
 
-    def of_voiced(self) -> dict[str, Floats]:
+    def of_voiced(self) -> dict[str, Float32s]:
         """The level and every measure, for the voiced frames alone."""
         kept = np.flatnonzero(self.state[self.rows] == VOICED)
         level = {self.level_name: self.level_db[self.rows[kept]]}
@@ -155,9 +159,10 @@ def measure_frames(
     n_frames = count_frames(signal)
     level_db, state = np.empty(n_frames, np.float32), np.empty(n_frames, np.uint8)
 
-    def measure(first: int, stop: int) -> tuple[NDArray[np.int64], Floats, int]:
+    def measure(first: int, stop: int) -> tuple[Indices, Float32s, int]:
         return _measure_block(signal, slice(first, stop), spl, limits, rate_hz, band_hz, level_db, state)
 
+    # An empty block comes first, so that a signal shorter than a frame has something to join.
     blocks = [(np.empty(0, np.int64), np.empty((len(MEASURES), 0), np.float32), 0)]
     blocks += map_blocks(measure, signal, block_frames=block_frames, threads=threads, label=label)
     rows, values, clipped = zip(*blocks, strict=True)
@@ -177,28 +182,30 @@ def _measure_block(
     limits: VoicingLimits,
     rate_hz: int,
     band_hz: float | None,
-    all_levels_db: Floats,
+    all_levels_db: Float32s,
     all_states: NDArray[np.uint8],
-) -> tuple[NDArray[np.int64], Floats, int]:
+) -> tuple[Indices, Float32s, int]:
     """Fill the block's levels and states; return its periodic frames, their measures, and how many are clipped."""
     starts = frame_starts(block.start, block.stop, signal.rate_hz)
-    scratch = np.empty(signal.rate_hz // FRAMES_PER_S, np.float32)
-    samples = signal.read(int(starts[0]), int(starts[-1]) + len(scratch))
+    frame_size = signal.rate_hz // FRAMES_PER_S
+    samples = signal.read(int(starts[0]), int(starts[-1]) + frame_size)
     starts -= starts[0]
     line = spl or SplLine(1.0, 0.0)
-    full_energy = len(scratch) * full_scale(samples) ** 2
+    full_energy = frame_size * full_scale(samples) ** 2
     least_dbfs = (limits.spl_db[0] - line.offset_db) / line.slope if spl else -np.inf
     lags = int(rate_hz / limits.f0_hz[1]), int(np.ceil(rate_hz / limits.f0_hz[0]))
 
-    energy, state = all_levels_db[block], all_states[block]
-    windowed, found = np.zeros((BATCH, N_FFT), np.float32), np.empty((len(starts), 5))
-    spectral = np.empty((len(starts), 4))
-    examined = count = 0
-    while examined < len(starts):
-        examined, new = periodicity.find_periodic(
+    level_db, state = all_levels_db[block], all_states[block]
+    energy, scratch = np.empty(len(starts), np.float32), np.empty(frame_size, np.float32)
+    windowed = np.zeros((BATCH, N_FFT), np.float32)
+    # A row for each periodic frame: its number in the block, and its `MEASURES`.
+    rows, values = np.empty(len(starts), np.int64), np.empty((len(starts), len(MEASURES)))
+    n_examined = n_periodic = 0
+    while n_examined < len(starts):
+        n_examined, n_new = periodicity.find_periodic(
             samples,
             starts,
-            examined,
+            n_examined,
             scratch,
             *_frame_plan(signal.rate_hz, rate_hz),
             lags,
@@ -207,34 +214,41 @@ def _measure_block(
             energy,
             state,
             windowed,
-            found[count:],
+            rows[n_periodic:],
+            values[n_periodic:],
         )
-        batch = slice(count, count := count + new)
-        found[batch, 1] = rate_hz / found[batch, 1]
-        if new:
-            spectral[batch] = spectral_measures(windowed[:new], found[batch, 1], rate_hz=rate_hz, band_hz=band_hz)
+        if n_new:
+            batch = values[n_periodic : n_periodic + n_new]
+            batch[:, 0] = f0_hz = rate_hz / batch[:, 0]  # it was the period in samples
+            batch[:, 4:] = spectral_measures(windowed[:n_new], f0_hz, rate_hz=rate_hz, band_hz=band_hz)
+            n_periodic += n_new
     if not np.isfinite(energy).all():
         at_s = (block.start + np.isfinite(energy).argmin()) * FRAME_S
         raise FloatingPointError(f"the samples at {at_s:.2f} s are NaN or infinite")
 
     energy[energy == 0] = np.nan
-    energy[:] = line.slope * 10 * np.log10(energy / np.float64(full_energy)) + line.offset_db
-    rows = found[:count, 0].astype(np.int64)
-    values = np.concatenate([found[:count, 1:], spectral[:count]], axis=1).T.astype(np.float32)
+    level_db[:] = line.slope * 10 * np.log10(energy / np.float64(full_energy)) + line.offset_db
+    rows, measures = rows[:n_periodic], values[:n_periodic].T.astype(np.float32)  # (measures, periodic frames)
+    # From the last test to the first, so that the first one failed names the state.
     for name in ("cpp_db", "lh_ratio_db", "tilt_db_per_octave", "f0_hz"):
-        (low, high), value = getattr(limits, name), values[MEASURES.index(name)]
+        (low, high), value = getattr(limits, name), measures[MEASURES.index(name)]
         state[rows[~((value >= low) & (value <= high))]] = STATES.index(name)
     if spl:
-        state[energy > limits.spl_db[1]] = STATES.index("level")
-    clipped, ceiling = 0, 0.999 * full_scale(samples)
-    if count and (samples.max() >= ceiling or samples.min() <= -ceiling):
-        voiced = np.lib.stride_tricks.sliding_window_view(samples, len(scratch))[starts[state == VOICED]]
-        clipped = int(np.count_nonzero((voiced.max(axis=1) >= ceiling) | (voiced.min(axis=1) <= -ceiling)))
-    return rows + block.start, values, clipped
+        state[level_db > limits.spl_db[1]] = STATES.index("level")
+    return rows + block.start, measures, _count_clipped(samples, starts[state == VOICED], frame_size)
+
+
+def _count_clipped(samples: Samples, starts: Indices, frame_size: int) -> int:
+    """How many of the frames at ``starts`` reach full scale."""
+    ceiling = CLIPPING_SHARE * full_scale(samples)
+    if not len(starts) or (samples.max() < ceiling and samples.min() > -ceiling):
+        return 0
+    frames = np.lib.stride_tricks.sliding_window_view(samples, frame_size)[starts]
+    return int(np.count_nonzero((frames.max(axis=1) >= ceiling) | (frames.min(axis=1) <= -ceiling)))
 
 
 @cache
-def _frame_plan(from_hz: int, to_hz: int) -> tuple[NDArray[np.int64], Floats, Floats]:
+def _frame_plan(from_hz: int, to_hz: int) -> tuple[Indices, Float32s, Float32s]:
     """Windowed-sinc taps, and where they start, for each sample of a frame; and its window.
 
     Only frames that may be voiced are resampled. The taps are cut at the frame's ends and scaled
@@ -245,12 +259,12 @@ def _frame_plan(from_hz: int, to_hz: int) -> tuple[NDArray[np.int64], Floats, Fl
     if from_hz == to_hz:
         return np.empty(0, np.int64), np.empty((0, 0), np.float32), window
     step = from_hz / to_hz
-    width = 16 * int(np.ceil(2 * RESAMPLING_LOBES * step / 16))
+    width = 16 * int(np.ceil(2 * RESAMPLING_LOBES * step / 16))  # in whole vectors
     centres = (np.arange(n_out) - (n_out - 1) / 2) * step + (n_in - 1) / 2
     offsets = np.clip(np.ceil(centres - width / 2).astype(np.int64), 0, n_in - width)
-    distance = offsets[:, None] + np.arange(width) - centres[:, None]
+    distance = offsets[:, None] + np.arange(width) - centres[:, None]  # (output samples, taps), in input samples
     # Near the ends the kernel narrows to what the frame holds on both sides, and so stays centred.
     reach = np.clip(np.minimum(centres, n_in - 1 - centres) + 1, 1, width / 2)[:, None]
-    taper = np.i0(8 * np.sqrt(np.clip(1 - (distance / reach) ** 2, 0, 1))) * (abs(distance) < reach)
+    taper = np.i0(KAISER_BETA * np.sqrt(np.clip(1 - (distance / reach) ** 2, 0, 1))) * (abs(distance) < reach)
     taps = np.sinc(distance / step) * taper
     return offsets, (taps / taps.sum(axis=1, keepdims=True)).astype(np.float32), window

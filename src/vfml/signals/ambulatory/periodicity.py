@@ -9,13 +9,13 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from vfml.signals.arrays import Float32s, Float64s, Indices
 
 # Vectorised sums need reassociation. Full fastmath would also assume that no sample is NaN.
 kernel = njit(cache=True, nogil=True, fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
 
-PASSED, TOO_QUIET, APERIODIC = 0, 1, 2
-COARSE_STEP = 3
+PASSED, TOO_QUIET, APERIODIC = 0, 1, 2  # the first three of `frames.STATES`
+COARSE_STEP = 3  # samples summed into one for a first, cheap look at periodicity
 # The coarse autocorrelation misses a true peak by a little, so it rejects well below the limit.
 COARSE_SHARE = 0.6
 # Power of the first difference over power: 2 for white noise, at most 1.2 for any voiced frame.
@@ -29,7 +29,7 @@ REACH_DIVISOR = 20
 
 
 @kernel
-def _centre(samples: NDArray[np.number], out: Floats) -> tuple[float, float]:
+def _centre(samples: NDArray[np.number], out: Float32s) -> tuple[float, float]:
     """Write ``samples`` less their mean to ``out``; return their energy and their roughness."""
     n = samples.size
     first = np.float32(samples[0])  # taken off first, so that a constant frame is exactly zero
@@ -49,7 +49,7 @@ def _centre(samples: NDArray[np.number], out: Floats) -> tuple[float, float]:
 
 
 @kernel
-def _resample(native: Floats, offsets: NDArray[np.int64], taps: Floats, out: Floats) -> None:
+def _resample(native: Float32s, offsets: Indices, taps: Float32s, out: Float32s) -> None:
     for i in range(taps.shape[0]):
         near = native[offsets[i] :]
         total = np.float32(0)
@@ -59,7 +59,7 @@ def _resample(native: Floats, offsets: NDArray[np.int64], taps: Floats, out: Flo
 
 
 @kernel
-def correlate(taps: Floats, n_taps: int, x: Floats, out: Floats) -> None:
+def correlate(taps: Float32s, n_taps: int, x: Float32s, out: Float32s) -> None:
     """``out[k]`` = the sum of ``taps[i] * x[i + k]``. At these sizes this beats two FFTs.
 
     Both inputs must run on to the next multiple of 8 taps, ``taps`` with zeros.
@@ -86,10 +86,10 @@ def vertex(left: float, middle: float, right: float) -> tuple[float, float]:
 
 
 @kernel
-def _highest_peak(r: Floats, low: int, high: int) -> tuple[int, float]:
+def _highest_peak(r: Float32s, low: int, high: int) -> tuple[int, float]:
     """Lag and relative height of the highest local maximum in ``low..high``; lag 0 if none."""
     best, height = 0, 0.0
-    for lag in range(low if low > 1 else 1, high + 1):
+    for lag in range(max(low, 1), high + 1):
         if r[lag] > r[lag - 1] and r[lag] >= r[lag + 1]:
             top = vertex(float(r[lag - 1]), float(r[lag]), float(r[lag + 1]))[1]
             if top > height:
@@ -98,12 +98,12 @@ def _highest_peak(r: Floats, low: int, high: int) -> tuple[int, float]:
 
 
 @kernel
-def _exact_lag(x: Floats, n: int, r: Floats, lag: int, corrected: NDArray[np.float64]) -> tuple[float, float]:
+def _exact_lag(x: Float32s, n: int, r: Float32s, lag: int, corrected: Float64s) -> tuple[float, float]:
     """The peak's lag and height on the overlap-corrected function, which is exact for a periodic signal."""
     reach = lag // REACH_DIVISOR + 2
-    first = lag - reach if lag > reach else 0
+    first = max(lag - reach, 0)
     start, end = x[:first], x[n - first :]
-    head = tail = r[0]
+    head = tail = r[0]  # the energies of the two stretches that overlap at a lag
     for k in range(first):
         head -= end[k] * end[k]
         tail -= start[k] * start[k]
@@ -122,26 +122,26 @@ def _exact_lag(x: Floats, n: int, r: Floats, lag: int, corrected: NDArray[np.flo
 @kernel
 def find_periodic(
     samples: NDArray[np.number],
-    starts: NDArray[np.int64],
+    starts: Indices,
     first: int,
-    scratch: Floats,
-    offsets: NDArray[np.int64],
-    taps: Floats,
-    window: Floats,
+    scratch: Float32s,
+    offsets: Indices,
+    taps: Float32s,
+    window: Float32s,
     lags: tuple[int, int],
     least_energy: float,
     least_peak: float,
-    energy: Floats,
+    energy: Float32s,
     state: NDArray[np.uint8],
-    windowed: Floats,
-    found: NDArray[np.float64],
+    windowed: Float32s,
+    rows: Indices,
+    values: Float64s,
 ) -> tuple[int, int]:
     """Examine frames from ``first`` on, until they end or ``windowed`` is full of periodic ones.
 
-    Fills ``energy`` and ``state`` for every frame examined, and for each periodic frame a row of
-    ``windowed`` and a row of ``found``: frame, period in samples, peak, subharmonic peak and zero
-    crossing rate. ``scratch`` is as long as a frame of the file. Returns the next frame to examine
-    and the number of rows filled.
+    Fills ``energy`` and ``state`` for every frame examined. Each periodic frame gets a row of ``windowed``, its number
+    in ``rows``, and the first four columns of ``values``: period in samples, peak, subharmonic peak and zero crossing
+    rate. ``scratch`` is as long as a frame of the file. Returns the next frame to examine and the number of rows filled.
     """
     n = window.size
     low, high = lags
@@ -182,12 +182,13 @@ def find_periodic(
             continue
         period, likeness = _exact_lag(x, n, r, lag, corrected)
         if likeness < 1 - OCTAVE_MARGIN and 2 * lag < high:
-            double, there = _highest_peak(r, int(1.9 * lag), int(2.1 * lag) if 2.1 * lag < high else high)
-            if there >= least_peak:
-                longer, better = _exact_lag(x, n, r, double, corrected)
-                if better >= likeness + OCTAVE_MARGIN:
-                    lag, peak, period = double, there, longer
-        below = _highest_peak(r, int(0.45 * lag), int(0.55 * lag) + 1)[1]
+            # Twice the lag and, further down, half of it are sought within 5% and 10% either way.
+            long_lag, long_peak = _highest_peak(r, int(1.9 * lag), min(int(2.1 * lag), high))
+            if long_peak >= least_peak:
+                long_period, long_likeness = _exact_lag(x, n, r, long_lag, corrected)
+                if long_likeness >= likeness + OCTAVE_MARGIN:
+                    lag, peak, period = long_lag, long_peak, long_period
+        subharmonic = _highest_peak(r, int(0.45 * lag), int(0.55 * lag) + 1)[1]
 
         crossings = 0
         for i in range(n - 1):
@@ -195,10 +196,10 @@ def find_periodic(
         for i in range(n):
             windowed[count, i] = x[i] * window[i]
         state[frame] = PASSED
-        found[count, 0] = frame
-        found[count, 1] = period
-        found[count, 2] = peak
-        found[count, 3] = below if below >= SUBHARMONIC_FLOOR else np.nan
-        found[count, 4] = crossings / (n - 1)
+        rows[count] = frame
+        values[count, 0] = period
+        values[count, 1] = peak
+        values[count, 2] = subharmonic if subharmonic >= SUBHARMONIC_FLOOR else np.nan
+        values[count, 3] = crossings / (n - 1)
         count += 1
     return starts.size, count

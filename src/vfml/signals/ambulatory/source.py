@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vfml.progress import track
+from vfml.signals.arrays import Float32s, Floats, Indices
 
-Samples = NDArray[np.int16] | NDArray[np.float32]
+Samples = NDArray[np.int16] | Float32s
 T = TypeVar("T")
 
 FRAMES_PER_S = 20
@@ -36,7 +37,7 @@ class Signal(Protocol):
 class ArraySignal:
     """A signal that is already in memory."""
 
-    samples: NDArray[np.int16] | NDArray[np.floating]
+    samples: NDArray[np.int16] | Floats
     rate_hz: int
 
     @property
@@ -49,10 +50,11 @@ class ArraySignal:
 
 
 def full_scale(samples: NDArray[np.generic]) -> float:
+    """The value of a full-scale sample of this type."""
     return 2.0**15 if samples.dtype == np.int16 else 1.0
 
 
-def frame_starts(first: int, stop: int, rate_hz: int) -> NDArray[np.int64]:
+def frame_starts(first: int, stop: int, rate_hz: int) -> Indices:
     """First sample of each frame. 50 ms is 551.25 samples at 11,025 Hz, and must not drift."""
     return np.arange(first, stop, dtype=np.int64) * rate_hz // FRAMES_PER_S
 

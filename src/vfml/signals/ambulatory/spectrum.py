@@ -1,9 +1,9 @@
 """The spectral half of the frame measures: tilt, H1-H2, LH ratio and cepstral peak prominence."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vfml.signals.ambulatory.periodicity import Floats, kernel, vertex
+from vfml.signals.ambulatory.periodicity import kernel, vertex
+from vfml.signals.arrays import Float32s, Float64s, Indices
 
 N_FFT = 1024
 N_HARMONICS = 8
@@ -12,10 +12,11 @@ CEPSTRAL_F0_HZ = (70.0, 1000.0)
 DB_PER_NEPER = 10 / np.log(10)
 # Far below the quantisation noise of any recorder; it keeps the logarithm of an exact zero finite.
 FLOOR = np.float32(1e-30)
+_TILT, _H1_H2, _LH_RATIO, _CPP = range(4)  # the columns that the kernels fill
 
 
 @kernel
-def _power(parts: Floats, split: int, band: int, power: Floats, out: NDArray[np.float64]) -> None:
+def _power(parts: Float32s, split: int, band: int, power: Float32s, out: Float64s) -> None:
     """Square interleaved real and imaginary parts, and take the LH ratio on the way."""
     for row in range(parts.shape[0]):
         z, p = parts[row], power[row]
@@ -27,11 +28,11 @@ def _power(parts: Floats, split: int, band: int, power: Floats, out: NDArray[np.
         upper = p[split:band]
         for k in range(upper.size):
             above += upper[k]
-        out[row, 2] = DB_PER_NEPER * np.log(below / above)
+        out[row, _LH_RATIO] = DB_PER_NEPER * np.log(below / above)
 
 
 @kernel
-def _harmonics(log_power: Floats, spacing: NDArray[np.float64], band: int, out: NDArray[np.float64]) -> None:
+def _harmonics(log_power: Float32s, spacing: Float64s, band: int, out: Float64s) -> None:
     """Tilt and H1-H2 from the highest point within a quarter of f0 of each harmonic."""
     octaves = np.zeros(N_HARMONICS + 1, np.float64)
     for k in range(1, N_HARMONICS + 1):
@@ -39,7 +40,7 @@ def _harmonics(log_power: Floats, spacing: NDArray[np.float64], band: int, out: 
     for row in range(log_power.shape[0]):
         p = log_power[row]
         n = sum_x = sum_y = sum_xx = sum_xy = first = 0.0
-        out[row, 1] = np.nan
+        out[row, _H1_H2] = np.nan
         for k in range(1, N_HARMONICS + 1):
             low, high = int((k - 0.25) * spacing[row]) + 1, int((k + 0.25) * spacing[row]) + 1
             if high >= band:
@@ -52,17 +53,17 @@ def _harmonics(log_power: Floats, spacing: NDArray[np.float64], band: int, out: 
             if k == 1:
                 first = level
             elif k == 2:
-                out[row, 1] = first - level
+                out[row, _H1_H2] = first - level
             n += 1
             sum_x += octaves[k]
             sum_y += level
             sum_xx += octaves[k] * octaves[k]
             sum_xy += octaves[k] * level
-        out[row, 0] = (n * sum_xy - sum_x * sum_y) / (n * sum_xx - sum_x * sum_x)
+        out[row, _TILT] = (n * sum_xy - sum_x * sum_y) / (n * sum_xx - sum_x * sum_x)
 
 
 @kernel
-def _prominence(log_cepstrum: Floats, peaks: NDArray[np.int64], out: NDArray[np.float64]) -> None:
+def _prominence(log_cepstrum: Float32s, peaks: Indices, out: Float64s) -> None:
     """Height of each row's peak over the row's least-squares line."""
     n = log_cepstrum.shape[1]
     middle = np.float32((n - 1) / 2)
@@ -73,12 +74,10 @@ def _prominence(log_cepstrum: Floats, peaks: NDArray[np.int64], out: NDArray[np.
             total += c[q]
             moment += c[q] * (np.float32(np.int32(q)) - middle)
         line = total / n + moment * 12 / (n * (n * n - 1.0)) * (peaks[row] - middle)
-        out[row, 3] = DB_PER_NEPER * (c[peaks[row]] - line)
+        out[row, _CPP] = DB_PER_NEPER * (c[peaks[row]] - line)
 
 
-def spectral_measures(
-    windowed: Floats, f0_hz: NDArray[np.float64], *, rate_hz: int, band_hz: float | None = None
-) -> NDArray[np.float64]:
+def spectral_measures(windowed: Float32s, f0_hz: Float64s, *, rate_hz: int, band_hz: float | None = None) -> Float64s:
     """Columns: tilt in dB/octave, H1-H2, LH ratio and CPP in dB, for rows of ``N_FFT`` samples.
 
     With ``band_hz``, nothing above that frequency has any effect: that is where recorders with
@@ -94,6 +93,7 @@ def spectral_measures(
     np.log(power, out=power)
     _harmonics(power, f0_hz / bin_hz, band, out)
     if band < n_bins:
+        # The mean of the band's top eighth stands in above it, so that the cepstrum sees no step.
         power[:, band:] = power[:, band - band // 8 : band].mean(axis=1, keepdims=True)
     # The inverse FFT of a real, even spectrum is a type 1 cosine transform.
     shortest, longest = int(np.ceil(rate_hz / CEPSTRAL_F0_HZ[1])), int(rate_hz / CEPSTRAL_F0_HZ[0])

@@ -1,17 +1,19 @@
 """What a period of monitoring adds up to. Files pool into days, and days into weeks."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from vfml.signals.ambulatory.distribution import Distribution
 from vfml.signals.ambulatory.doses import DOSES, as_rate, frame_doses
 from vfml.signals.ambulatory.frames import PAUSED, STATES, Frames
-from vfml.signals.ambulatory.segments import segment_histograms, segments
+from vfml.signals.ambulatory.segments import KINDS, segment_histograms, segments
 from vfml.signals.ambulatory.source import FRAMES_PER_S
+from vfml.signals.arrays import Float64s
 
 SPL_EDGES_DB = np.arange(44, 131, 2)
 MFDR_EDGES_DB = np.arange(10, 91, 2)
@@ -27,6 +29,7 @@ class VoiceUse:
 
     @classmethod
     def of(cls, frames: Frames, sex: str | None = None) -> "VoiceUse":
+        """What one recording adds up to. ``sex``, "f" or "m", is for the doses."""
         voiced = frames.of_voiced()
         doses = frame_doses(voiced["f0_hz"], voiced.get("spl_db"), sex)
         states = np.array([np.count_nonzero(frames.state == state) for state in range(len(STATES))])
@@ -34,47 +37,49 @@ class VoiceUse:
         if "spl_db" in voiced and "mfdr_l_per_s2" in voiced:
             known = (voiced["mfdr_l_per_s2"] > 0) & np.isfinite(voiced["spl_db"])
             mfdr_db, spl_db = 20 * np.log10(voiced["mfdr_l_per_s2"][known]), voiced["spl_db"][known]
+            # The 3 x 3 sums of products of 1, MFDR and SPL add across files, and give the regression line.
             terms = np.array([np.ones(len(spl_db)), mfdr_db, spl_db])
             tallies["mfdr_by_spl"] = np.histogram2d(mfdr_db, spl_db, [MFDR_EDGES_DB, SPL_EDGES_DB])[0]
             tallies["mfdr_spl_products"] = np.einsum("in,jn->ij", terms, terms)
-        return cls(
-            {name: float(np.nansum(values)) for name, values in doses.items()},
-            {name: found for name, values in voiced.items() if (found := Distribution.of(values))},
-            tallies,
-        )
+        totals = {name: float(np.nansum(values)) for name, values in doses.items()}
+        distributions = {name: Distribution.of(values) for name, values in voiced.items()}
+        return cls(totals, {name: spread for name, spread in distributions.items() if spread}, tallies)
 
     @classmethod
     def from_plain(cls, stored: Mapping[str, Any]) -> "VoiceUse":
+        """From the JSON form that the cache keeps."""
         distributions = {name: Distribution(**parts) for name, parts in stored["distributions"].items()}
         return cls(stored["doses"], distributions, stored["tallies"])
 
     @classmethod
     def pool(cls, parts: Sequence["VoiceUse"]) -> "VoiceUse":
         """A dose that one part lacks is missing from the whole. A measure is pooled over the parts that have it."""
-        measures = dict.fromkeys(name for part in parts for name in part.distributions)
-        tallies = dict.fromkeys(name for part in parts for name in part.tallies)
+        shared = [name for name in DOSES if all(name in part.doses for part in parts)]
+        distributions = _by_name(part.distributions for part in parts)
+        tallies = _by_name(part.tallies for part in parts)
         return cls(
-            {name: sum(part.doses[name] for part in parts) for name in DOSES if all(name in p.doses for p in parts)},
-            {
-                name: Distribution.pool([p.distributions[name] for p in parts if name in p.distributions])
-                for name in measures
-            },
-            {name: np.sum([part.tally(name) for part in parts if name in part.tallies], axis=0) for name in tallies},
+            {name: sum(part.doses[name] for part in parts) for name in shared},
+            {name: Distribution.pool(values) for name, values in distributions.items()},
+            {name: np.sum(values, axis=0, dtype=float) for name, values in tallies.items()},
         )
 
-    def tally(self, name: str) -> NDArray[np.float64]:
+    def tally(self, name: str) -> Float64s:
+        """One of ``tallies`` as an array, also when it came from JSON."""
         return np.asarray(self.tallies[name], float)
 
     @property
     def frames_by_state(self) -> dict[str, int]:
+        """How many frames are in each of the `STATES` that occur."""
         return {name: int(count) for name, count in zip(STATES, self.tally("states"), strict=True) if count}
 
     @property
     def duration_s(self) -> float:
+        """With pauses."""
         return float(self.tally("states").sum() / FRAMES_PER_S)
 
     @property
     def monitored_time_s(self) -> float:
+        """Without pauses."""
         return self.duration_s - float(self.tally("states")[PAUSED] / FRAMES_PER_S)
 
     def summary(self) -> dict[str, float]:
@@ -83,10 +88,18 @@ class VoiceUse:
         rates = (as_rate(name, total, self.monitored_time_s or np.nan) for name, total in doses.items())
         summary = {"duration_s": self.duration_s, "monitored_time_s": self.monitored_time_s, **doses}
         summary |= {name: float(rate) for name, rate in rates}
-        for kind in ("voiced", "silent", "phrase"):
-            summary[f"{kind}_segment_mean_s"] = self.tally(f"{kind}_total_s").sum() / (
-                self.tally(f"{kind}_count").sum() or np.nan
-            )
+        for kind in KINDS:
+            count = self.tally(f"{kind}_count").sum()
+            summary[f"{kind}_segment_mean_s"] = self.tally(f"{kind}_total_s").sum() / count if count else np.nan
         for measure, distribution in self.distributions.items():
             summary |= {f"{measure}_{name}": value for name, value in distribution.statistics().items()}
         return summary
+
+
+def _by_name(mappings: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Each name's values in the mappings that have it."""
+    values = defaultdict(list)
+    for mapping in mappings:
+        for name, value in mapping.items():
+            values[name].append(value)
+    return values

@@ -1,7 +1,5 @@
 """Five-minute windows: statistics of each measure, the doses, and their twins normalised within the day."""
 
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -10,6 +8,7 @@ from vfml.signals.ambulatory.distribution import central_moments, interpolate, s
 from vfml.signals.ambulatory.doses import as_rate, frame_doses
 from vfml.signals.ambulatory.frames import Frames
 from vfml.signals.ambulatory.source import FRAME_S, FRAMES_PER_S
+from vfml.signals.arrays import Bools, Float64s
 
 TIMING = ("start_s", "monitored_s")
 PERCENTILES = {"p5": 0.05, "median": 0.5, "p95": 0.95}
@@ -27,6 +26,7 @@ def window_table(
     """
     size = round(window_s * FRAMES_PER_S)
     firsts = np.arange(0, len(frames), size)
+    # Window k holds the voiced frames edges[k]:edges[k + 1], counted among the voiced ones alone.
     edges = np.searchsorted(np.flatnonzero(frames.voiced), np.append(firsts, len(frames)))
     valid = np.diff(edges) >= max(1, least_voiced_frames)
     if not valid.any():
@@ -35,39 +35,41 @@ def window_table(
     monitored_s = FRAME_S * np.array([np.count_nonzero(monitored[first : first + size]) for first in firsts[valid]])
     starts, stops = edges[:-1][valid], edges[1:][valid]
 
-    def totals(values: NDArray[np.generic]) -> NDArray[np.float64]:
+    def totals(values: NDArray[np.generic]) -> Float64s:
+        """Each window's sum. Every other sum is of what lies between two windows; the last stop needs the added 0."""
         return np.add.reduceat(np.append(values, 0.0), np.column_stack([starts, stops]).ravel())[::2]
 
     voiced = frames.of_voiced()
     table = {"start_s": firsts[valid] / FRAMES_PER_S, "monitored_s": monitored_s}
     for dose, values in frame_doses(voiced["f0_hz"], voiced.get("spl_db"), sex).items():
-        name, table[name] = as_rate(dose, totals(values), monitored_s)
+        name, rates = as_rate(dose, totals(values), monitored_s)
+        table[name] = rates
     # Most frames have no subharmonic peak, so how often it appears says more than its height.
-    if (subharmonic := voiced.pop("subharmonic_peak", None)) is not None:
-        table["subharmonic_percent"] = 100 * totals(~np.isnan(subharmonic)) / (stops - starts)
+    if "subharmonic_peak" in voiced:
+        table["subharmonic_percent"] = 100 * totals(~np.isnan(voiced.pop("subharmonic_peak"))) / (stops - starts)
 
-    ordered = np.stack(list(voiced.values()))
-    moments = np.empty((len(valid), len(voiced), 5))
-    for window, (start, stop) in enumerate(pairwise(edges)):
-        if valid[window]:
-            ordered[:, start:stop] = part = np.sort(ordered[:, start:stop])
-            central_moments(part, moments[window])
-    moments = moments[valid]
-    counts, offsets = moments[..., 0], starts[:, None] + ordered.shape[1] * np.arange(len(voiced))
+    ordered = np.stack(list(voiced.values()))  # (measures, voiced frames), to be sorted within each window
+    moments = np.empty((len(starts), len(voiced), 5))  # (windows, measures, count and four moments)
+    for window, (start, stop) in enumerate(zip(starts, stops, strict=True)):
+        ordered[:, start:stop] = part = np.sort(ordered[:, start:stop])
+        central_moments(part, moments[window])
+    # From here on, arrays are (windows, measures). An offset is where a window's values begin in the flat `ordered`.
+    counts = moments[..., 0]
+    offsets = starts[:, None] + ordered.shape[1] * np.arange(len(voiced))
     statistics = shape_statistics(moments)
     statistics |= {name: interpolate(ordered.ravel(), offsets, counts, level) for name, level in PERCENTILES.items()}
-    enough = counts >= least_voiced_frames / 2
+    enough = counts >= least_voiced_frames / 2  # a measure may be missing in some voiced frames
     for column, measure in enumerate(voiced):
         for name, values in statistics.items():
             table[f"{measure}_{name}"] = np.where(enough[:, column], values[:, column], np.nan)
     return pd.DataFrame(np.column_stack(list(table.values())), columns=list(table))
 
 
-def normalised(values: NDArray[np.float64], baseline: NDArray[np.bool_]) -> NDArray[np.float64]:
+def normalised(values: Float64s, baseline: Bools) -> Float64s:
     """Each column of one day's windows as z-scores against the ``baseline`` rows; NaN where they are too few."""
     known = np.ma.masked_invalid(values[baseline])
     if len(known) < LEAST_BASELINE_WINDOWS:
         return np.full(values.shape, np.nan)
     mean, sd = known.mean(axis=0).filled(np.nan), known.std(axis=0, ddof=1).filled(np.nan)
-    usable = (known.count(axis=0) >= LEAST_BASELINE_WINDOWS) & (sd > 1e-7 * np.abs(mean))
+    usable = (known.count(axis=0) >= LEAST_BASELINE_WINDOWS) & (sd > 1e-7 * np.abs(mean))  # beyond rounding
     return np.asarray((values - mean) / np.where(usable, sd, np.nan))
