@@ -6,7 +6,8 @@ from vfml.datasets.manifest import read_manifest
 from vfml.datasets.sim_nodules import SimulatedNodules
 from vfml.engine import Engine
 from vfml.errors import InputError
-from vfml.features.ambulatory.extractor import Ambulatory, voice_use
+from vfml.features.ambulatory.extractor import Ambulatory
+from vfml.features.ambulatory.summary import voice_use
 from vfml.features.extraction import extract
 from vfml.signals.ambulatory.behaviour import PLANTED
 

@@ -16,10 +16,27 @@ from vfml.store.settings import remembered
 def read_neckvibe(
     path: Path | str, *, positive: str | None = "PVH", labels: Sequence[str] | str = "Train.csv"
 ) -> Cohort:
-    """``Features/NV001_20130101.mat`` with ``Labels/Train.csv``. Files of subjects without a label are left out.
+    """Read the NeckVibe 2026 release. Files of subjects without a label are left out.
 
-    As in the release's tasks, ``positive`` (PVH or NPVH) stands against all the others; ``None`` keeps every group.
-    The column ``group`` holds the release's own label in any case.
+    Parameters
+    ----------
+    path
+        The folder that holds ``Features/NV001_20130101.mat`` and its like, and ``Labels``.
+    positive
+        As in the release's tasks, ``PVH`` or ``NPVH`` stands against all the others. ``None`` keeps every group.
+    labels
+        One or more tables in ``Labels``.
+
+    Returns
+    -------
+    Cohort
+        One recording for each subject and day. The column ``group`` holds the release's own label in any case.
+
+    Examples
+    --------
+    >>> read_neckvibe("nowhere")
+    Traceback (most recent call last):
+    vfml.errors.InputError: nowhere has no folder Features. Point dataset.path at the folder with Features and Labels.
     """
     root = Path(path)
     if not (root / "Features").is_dir():
@@ -34,17 +51,17 @@ def read_neckvibe(
         subject, group = (find_column(table, column) for column in ("subjectID", "groupLabel"))
         if subject is None or group is None:
             raise InputError(f"{source} needs the columns subjectID and groupLabel, and has {', '.join(table)}.")
-        known = {column: role for role in ("age", "sex") if (column := find_column(table, role))}
+        covariates = {role: find_column(table, role) for role in ("age", "sex")}
         # The release may list a subject once for each day.
         for number, row in table.drop_duplicates([subject, group]).iterrows():
-            if not (files := days.get(row[subject].casefold())):
-                faults.append(
-                    f"{source}, row {number}: Features has no file for '{row[subject]}'. Add one or remove the row."
-                )
-            for file in files or []:
-                own = {"subject": row[subject], "label": row[group], "group": row[group]}
-                own |= {"path": f"Features/{file.name}", "session": file.stem.partition("_")[2]}
-                rows.append(own | {role: row[column] for column, role in known.items()})
+            files = days[row[subject].casefold()]
+            if not files:
+                remedy = "Add one or remove the row."
+                faults.append(f"{source}, row {number}: Features has no file for '{row[subject]}'. {remedy}")
+            person = {"subject": row[subject], "label": row[group], "group": row[group]}
+            known = {role: row[column] for role, column in covariates.items() if column}
+            for file in files:
+                rows.append(person | {"path": f"Features/{file.name}", "session": file.stem.partition("_")[2]} | known)
     if not rows:
         raise InputError(*faults[:20])
     frame = pd.DataFrame(rows)

@@ -1,6 +1,6 @@
 """Simulated matched pairs of women with and without vocal fold nodules, as waveforms or as frame tables."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,14 +12,16 @@ from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.frame_tables import write_frames
 from vfml.datasets.simulation import Simulation
 from vfml.engine import Engine
-from vfml.errors import InputError
+from vfml.errors import InputError, require_number
 from vfml.signals.ambulatory.behaviour import Habits, simulate_day
 from vfml.signals.ambulatory.frames import Frames, SplLine
 from vfml.signals.ambulatory.source import FRAMES_PER_S
 from vfml.signals.ambulatory.synthesis import SyntheticNeck
 
+# Independent random streams. The first belongs to a pair, the second to a person, and the others to one of her days.
 _PAIR, _PERSON, _DAY, _SENSOR, _NOISE = range(5)
 _LIMITS = {"pairs": (2, 1000), "days": (1, 31), "minutes": (0.1, 1440), "affected_share": (0, 1), "effect": (0, 4)}
+_BLOCK_SAMPLES = 2**20
 
 
 @dataclass(frozen=True)
@@ -36,41 +38,61 @@ class SimulatedDay:
     waveform: bool
     version: int
 
-    def random(self, stream: int) -> np.random.Generator:
+    def _random(self, stream: int) -> np.random.Generator:
         place = (self.pair, self.member, self.day)[: min(stream, _DAY) + 1]
         return np.random.default_rng([self.seed, stream, *place])
 
     @property
     def spl(self) -> SplLine:
         """The sensor sits a little differently each day. 125 dB SPL stays under full scale."""
-        slope, full_scale_db = self.random(_SENSOR).normal([1.25, 141], [0.05, 1.5])
+        slope, full_scale_db = self._random(_SENSOR).normal([1.25, 141], [0.05, 1.5])
         return SplLine(round(float(slope), 3), round(float(full_scale_db), 1))
 
     def frames(self) -> Frames:
-        habits, n_frames = (
-            Habits.draw(self.random(_PERSON), self.random(_PAIR)),
-            round(self.minutes * 60 * FRAMES_PER_S),
-        )
-        return simulate_day(habits, n_frames, self.random(_DAY), effect=self.effect, affected_share=self.affected_share)
+        """The day as it is meant to be measured."""
+        habits = Habits.draw(self._random(_PERSON), self._random(_PAIR))
+        n_frames = round(self.minutes * 60 * FRAMES_PER_S)
+        rng = self._random(_DAY)
+        return simulate_day(habits, n_frames, rng, effect=self.effect, affected_share=self.affected_share)
 
     def signal(self) -> SyntheticNeck:
-        return SyntheticNeck(self.frames(), self.spl, self.random(_NOISE))
+        """The waveform that follows those frames."""
+        return SyntheticNeck(self.frames(), self.spl, self._random(_NOISE))
 
     def write(self, path: Path) -> None:
+        """Write the day as a WAV file, or without ``waveform`` as a frame table."""
         if not self.waveform:
             write_frames(self.frames(), path)
             return
         signal = self.signal()
         with soundfile.SoundFile(path, "w", signal.rate_hz, 1, "PCM_16") as file:
-            for start in range(0, signal.n_samples, 2**20):
-                file.write(signal.read(start, min(start + 2**20, signal.n_samples)))
+            for start in range(0, signal.n_samples, _BLOCK_SAMPLES):
+                file.write(signal.read(start, min(start + _BLOCK_SAMPLES, signal.n_samples)))
 
 
 @dataclass(frozen=True, kw_only=True)
 class SimulatedNodules(Simulation):
-    """Patients differ from controls by ``effect`` (0: not at all) in ``affected_share`` of their five-minute windows.
+    """Simulate a study of matched pairs of women, one with vocal fold nodules and one without.
 
-    With ``waveform`` each day is a 16-bit signal for the real extractor to measure; without, it is a table of frames.
+    This is ``dataset=sim_nodules``. It shows that the code works, never that a paper replicates.
+
+    Parameters
+    ----------
+    pairs, days, minutes
+        The number of pairs, the recordings of each person, and the length of each.
+    effect
+        How much patients differ from controls; 0 is not at all.
+    affected_share
+        The share of a patient's five-minute windows in which she differs.
+    waveform
+        Whether each day is a 16-bit signal for the real extractor to measure, or a table of frames.
+    seed
+        Decides every sample.
+
+    Examples
+    --------
+    >>> SimulatedNodules(pairs=2, days=1).cohort().recordings["pair"].tolist()
+    ['P01', 'P01', 'P02', 'P02']
     """
 
     name: ClassVar[str] = "sim_nodules"
@@ -84,12 +106,13 @@ class SimulatedNodules(Simulation):
     waveform: bool = True
 
     def __post_init__(self) -> None:
-        faults = [
-            f"dataset.{name} is {value}. Give a {'whole ' if whole else ''}number from {low} to {high}."
-            for name, (low, high) in _LIMITS.items()
-            for value, whole in [(getattr(self, name), name in ("pairs", "days"))]
-            if not (isinstance(value, int if whole else int | float) and low <= value <= high)
-        ]
+        faults: list[str] = []
+        for name, (low, high) in _LIMITS.items():
+            try:
+                whole = name in ("pairs", "days")
+                require_number(f"dataset.{name}", getattr(self, name), at_least=low, at_most=high, whole=whole)
+            except InputError as error:
+                faults += error.faults
         if faults:
             raise InputError(*faults)
 
@@ -106,15 +129,15 @@ class SimulatedNodules(Simulation):
 
     def _rows(self) -> pd.DataFrame:
         rows = []
-        first = SimulatedDay(self.seed, 0, 0, 0, float(self.minutes), 0.0, 1.0, self.waveform, self.version)
         for pair in range(1, self.pairs + 1):
             rng = np.random.default_rng([self.seed, pair])
             # Who comes first in a pair is drawn, so that ids say nothing about labels.
-            patient, ages = rng.integers(2), 20 + rng.gamma(1.0, 6.0) + rng.uniform(-2, 2, 2)
+            patient = rng.integers(2)
+            ages = 20 + rng.gamma(1.0, 6.0) + rng.uniform(-2, 2, 2)
             for member, day in np.ndindex(2, self.days):
-                source = replace(first, pair=pair, member=member, day=day)
-                if member == patient:
-                    source = replace(source, effect=float(self.effect), affected_share=float(self.affected_share))
+                effect, share = (float(self.effect), float(self.affected_share)) if member == patient else (0.0, 1.0)
+                minutes = float(self.minutes)
+                source = SimulatedDay(self.seed, pair, member, day, minutes, effect, share, self.waveform, self.version)
                 subject = f"S{2 * pair - 1 + member:03d}"
                 row = {
                     "path": f"{subject}_day{day + 1}.{'wav' if self.waveform else 'parquet'}",

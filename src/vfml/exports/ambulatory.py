@@ -1,12 +1,12 @@
 """What ``vfml extract features=ambulatory`` writes."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pandas as pd
 
@@ -14,13 +14,14 @@ from vfml.datasets.cohort import Cohort, Recording
 from vfml.datasets.frame_tables import write_columns, write_frames
 from vfml.datasets.tables import write_table
 from vfml.errors import InputError
-from vfml.features.ambulatory.days import Day, days_of, ratings_on
-from vfml.features.ambulatory.extractor import Ambulatory, voice_use
+from vfml.features.ambulatory.days import Day, days_of
+from vfml.features.ambulatory.extractor import Ambulatory
 from vfml.features.ambulatory.sensor import SENSOR_COLUMNS
+from vfml.features.ambulatory.summary import voice_use
 from vfml.features.base import Measured
 from vfml.features.extraction import Extraction
 from vfml.progress import say
-from vfml.signals.ambulatory.segments import EDGES_S
+from vfml.signals.ambulatory.segments import EDGES_S, KINDS
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.store.files import plain, write_json
 from vfml.store.workspace import safe_name
@@ -44,16 +45,13 @@ def export(extraction: Extraction, out: Path) -> None:
     jobs = list(zip(recordings, tables, strict=True))
     # One level of parallelism: across the recordings, unless they are too few to fill the cores.
     if alone or len(jobs) < engine.workers:
-        outcomes = [_measure(extractor, alone, engine.workers, job) for job in jobs]
+        outcomes = [_measure(extractor, job, alone=alone, threads=engine.workers, label="Measuring") for job in jobs]
     else:
-        work = partial(_measure, extractor, alone, None)
-        outcomes = list(engine.map(work, jobs, label="Measuring recordings", threads=True))
+        outcomes = list(engine.map(partial(_measure, extractor), jobs, label="Measuring recordings", threads=True))
     if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
         raise InputError(*faults)
-    measured = {
-        row.id: outcome for row, outcome in zip(recordings, outcomes, strict=True) if isinstance(outcome, Measured)
-    }
-    for note, count in Counter(note for item in measured.values() for note in item.notes).items():
+    measured = dict(zip(cohort.recordings.index, cast(list[Measured], outcomes), strict=True))
+    for note, count in Counter(note for id_ in measured for note in measured[id_].notes).items():
         say(note if alone else f"{count} of {len(measured)} recordings: {note}")
 
     days = days_of(cohort, measured)
@@ -61,8 +59,9 @@ def export(extraction: Extraction, out: Path) -> None:
     summaries = {row.id: _summary(extractor, row, measured[row.id]) for row in recordings}
     about = {"format_version": FORMAT_VERSION, "simulated": cohort.simulated}
     if alone:
-        write_table(next(iter((windows or {"": measured[recordings[0].id].values}).values())), out / "windows.csv")
-        write_json(out / "summary.json", about | summaries[recordings[0].id])
+        (id_,) = measured
+        write_table(windows.get(id_, measured[id_].values), out / "windows.csv")
+        write_json(out / "summary.json", about | summaries[id_])
     else:
         write_json(out / "summary.json", about | {"recordings": summaries})
         _write_tables(cohort, days, measured, windows, out)
@@ -73,15 +72,22 @@ def export(extraction: Extraction, out: Path) -> None:
 
             write_groups(cohort, measured, out)
     if extractor.profile:
-        _write_pages(extractor, replace(extraction, cohort=cohort), days, measured, out)
+        pages = _pages(extractor, cohort, days, measured, out)
+        list(engine.map(_write_page, pages, label="Drawing profiles" if len(pages) > 1 else None))
 
 
 def _measure(
-    extractor: Ambulatory, alone: bool, cores: int | None, job: tuple[Recording, Path]
+    extractor: Ambulatory,
+    job: tuple[Recording, Path],
+    *,
+    alone: bool = False,
+    threads: int = 1,
+    label: str | None = None,
 ) -> Measured | InputError:
-    (recording, path), threads = job, cores or 1
+    """Measure a recording and write its frames. A fault is returned, so that one message can list every file's."""
+    recording, path = job
     try:
-        frames, airflow = extractor.frames(recording, threads=threads, label="Measuring" if cores else None)
+        frames, airflow = extractor.frames(recording, threads=threads, label=label)
     except InputError as error:
         return error
     path.parent.mkdir(exist_ok=True)
@@ -98,25 +104,19 @@ def _measure(
 def _summary(extractor: Ambulatory, recording: Recording, measured: Measured) -> dict[str, Any]:
     use, sensor = voice_use(measured), extractor.on(recording)
     summary: dict[str, Any] = {**use.summary(), "windows": len(measured.values), "frames": use.frames_by_state}
-    summary |= {
-        "notes": measured.notes,
-        "spl_calibration": plain(sensor.spl_line()),
-        "airflow_calibration": plain(sensor.neck()),
-    }
+    summary["notes"] = measured.notes
+    summary["spl_calibration"] = plain(sensor.spl_line())
+    summary["airflow_calibration"] = plain(sensor.neck())
     if fit := sensor.spl_fit():
         summary["spl_calibration"] |= {name: getattr(fit, name) for name in ("r_squared", "residual_sd_db", "range_db")}
     if neck := sensor.neck_fit():
         summary["airflow_calibration"] |= {"error": neck.error, "f1_hz": neck.f1_hz, "vowel_s": neck.vowel_s}
-    histograms = {name: values for name, values in use.tallies.items() if name.startswith(("voic", "silent", "phrase"))}
+    histograms = {name: values for name, values in use.tallies.items() if name.startswith((*KINDS, "voicing"))}
     return summary | {"segments": {"bin_edges_s": EDGES_S, **histograms}}
 
 
 def _write_tables(
-    cohort: Cohort,
-    days: Sequence[Day],
-    measured: Mapping[str, Measured],
-    windows: Mapping[str, pd.DataFrame],
-    out: Path,
+    cohort: Cohort, days: list[Day], measured: dict[str, Measured], windows: dict[str, pd.DataFrame], out: Path
 ) -> None:
     who = cohort.recordings.reindex(columns=list(_WHO)).dropna(axis=1, how="all")
     day_of = {id_: day.name for day in days for id_ in day.offsets_s}
@@ -125,9 +125,8 @@ def _write_tables(
     rows = []
     for day in days:
         use = VoiceUse.pool([voice_use(measured[id_]) for id_ in day.offsets_s])
-        rows.append(
-            {**who.loc[next(iter(day.offsets_s))], "day": day.name, "files": len(day.offsets_s), **use.summary()}
-        )
+        first_file = next(iter(day.offsets_s))
+        rows.append({**who.loc[first_file], "day": day.name, "files": len(day.offsets_s), **use.summary()})
     write_table(pd.DataFrame(rows), out / "days.csv")
 
 
@@ -139,23 +138,14 @@ def _write_manifest(cohort: Cohort, paths: list[str], sexes: list[str | None], o
         write_table(rows.assign(sex=sexes, simulated=cohort.simulated), out / "manifest.csv")
 
 
-def _write_pages(
-    extractor: Ambulatory, extraction: Extraction, days: Sequence[Day], measured: Mapping[str, Measured], out: Path
-) -> None:
-    from vfml.reporting.profile import DayProfile, WeekProfile
+def _pages(
+    extractor: Ambulatory, cohort: Cohort, days: list[Day], measured: dict[str, Measured], out: Path
+) -> list[tuple[Any, Path]]:
+    """Each page with its path: one for a person's only day, or one for her week and one for each day of it."""
+    from vfml.reporting.profile import WeekProfile, profiles_by_subject
 
-    cohort = extraction.cohort
-    rows = {row.id: row for row in cohort.rows()}
-    weeks: dict[str, list[DayProfile]] = defaultdict(list)
-    for day in days:
-        sensors = [extractor.on(rows[id_]) for id_ in day.offsets_s]
-        rated = [ratings_on(day, Path(name)) for name in dict.fromkeys(sensor.ratings for sensor in sensors) if name]
-        own = {id_: measured[id_] for id_ in day.offsets_s}
-        ratings = pd.concat(rated).sort_index() if rated else pd.DataFrame()
-        weeks[day.subject or cohort.name].append(
-            DayProfile(day, own, sensors, ratings, extractor.window_s, cohort.simulated)
-        )
-    pages: list[tuple[DayProfile | WeekProfile, Path]] = []
+    weeks = profiles_by_subject(extractor, cohort, days, measured)
+    pages: list[tuple[Any, Path]] = []
     for folder, (subject, profiles) in zip(_unique(list(weeks)), weeks.items(), strict=True):
         home = out if len(weeks) == 1 else out / "profiles" / folder
         if len(profiles) == 1:
@@ -164,7 +154,7 @@ def _write_pages(
         pages.append((WeekProfile(subject, profiles), home / "week.html"))
         for name, profile in zip(_unique([profile.day.name for profile in profiles]), profiles, strict=True):
             pages.append((replace(profile, with_laboratory=False), home / "days" / name / "profile.html"))
-    list(extraction.engine.map(_write_page, pages, label="Drawing profiles" if len(pages) > 1 else None))
+    return pages
 
 
 def _write_page(job: tuple[Any, Path]) -> None:

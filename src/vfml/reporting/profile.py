@@ -1,5 +1,6 @@
 """Pages for a clinician: one day's voice use, and one person's week."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,9 +8,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from vfml.features.ambulatory.days import Day
-from vfml.features.ambulatory.extractor import voice_use
+from vfml.datasets.cohort import Cohort
+from vfml.features.ambulatory.days import Day, ratings_on
+from vfml.features.ambulatory.extractor import Ambulatory
 from vfml.features.ambulatory.sensor import Sensor
+from vfml.features.ambulatory.summary import voice_use
 from vfml.features.base import Measured
 from vfml.reporting import sensor_figures as drawings
 from vfml.reporting.page import Plot, Section, Table, write_report
@@ -27,10 +30,16 @@ _HEALTHY_WOMEN = {
     "f0 (Hz), mode": "201 (19)",
     "CPP (dB), mean": "22.9 (1.0)",
 }
+_TOTALS = [name for name, _ in TOTAL_NAMES.values()]
+_DAY_BY_DAY = [name for name in _TOTALS if "/h" not in name and "per hour" not in name]
+_DAY_BY_DAY += ["SPL (dB at 15 cm), mean", "f0 (Hz), mode", "CPP (dB), mean"]
+_LEAST_MFDR_FRAMES = 30  # for a regression of SPL on MFDR
 
 
 @dataclass(frozen=True, eq=False)
 class DayProfile:
+    """The page of one day. ``with_laboratory`` is off where the week's page shows the airflow calibration."""
+
     day: Day
     measured: Mapping[str, Measured]
     sensors: Sequence[Sensor]
@@ -41,13 +50,16 @@ class DayProfile:
 
     @cached_property
     def use(self) -> VoiceUse:
-        return VoiceUse.pool([voice_use(item) for item in self.measured.values()])
+        """The day's recordings, pooled."""
+        return VoiceUse.pool([voice_use(recording) for recording in self.measured.values()])
 
     @property
     def notes(self) -> list[str]:
-        return [note for item in self.measured.values() for note in item.notes]
+        """The notes of all its recordings."""
+        return [note for recording in self.measured.values() for note in recording.notes]
 
     def write(self, path: Path) -> None:
+        """Draw the page and save it as HTML."""
         with styled():
             sections = [self._course(), *_overview(self.use, self.sensors), self._calibration()]
             sections.append(_laboratory(self.sensors) if self.with_laboratory else None)
@@ -58,10 +70,10 @@ class DayProfile:
     def _course(self) -> Section | None:
         tables, spans = [], []
         for id_, offset_s in self.day.offsets_s.items():
-            item = self.measured[id_]
-            spans += [(offset_s + start, offset_s + stop) for start, stop in item.details["monitored_spans_s"]]
-            if len(item.values):
-                tables.append(item.values.set_index(item.values["start_s"] + offset_s))
+            recording = self.measured[id_]
+            spans += [(offset_s + start, offset_s + stop) for start, stop in recording.details["monitored_spans_s"]]
+            if len(recording.values):
+                tables.append(recording.values.set_index(recording.values["start_s"] + offset_s))
         if not tables:
             return None
         figure = day_figure(pd.concat(tables), self.use, spans, self.ratings, self.window_s, self.day.clocked)
@@ -72,7 +84,10 @@ class DayProfile:
         return Section("Through the day", [Plot(figure, caption, None)])
 
     def _calibration(self) -> Section | None:
-        fits = {sensor.calibration: fit for sensor in self.sensors if (fit := sensor.spl_fit())}
+        fits = {}
+        for sensor in self.sensors:
+            if fit := sensor.spl_fit():
+                fits[sensor.calibration] = fit
         plots = []
         for name, fit in fits.items():
             caption = (
@@ -86,26 +101,47 @@ class DayProfile:
 
 @dataclass(frozen=True, eq=False)
 class WeekProfile:
+    """The page of one person's days."""
+
     subject: str
     days: Sequence[DayProfile]
 
     def write(self, path: Path) -> None:
+        """Draw the page and save it as HTML."""
         uses = {f"{number}. {profile.day.name}": profile.use for number, profile in enumerate(self.days, 1)}
         whole, sensors = VoiceUse.pool(list(uses.values())), [sensor for day in self.days for sensor in day.sensors]
-        shown = [name for name, _ in TOTAL_NAMES.values() if "/h" not in name and "per hour" not in name]
-        rows = pd.DataFrame([table4_row(use) for use in uses.values()]).filter([*shown, *list(_HEALTHY_WOMEN)[3:]])
+        rows = pd.DataFrame([table4_row(use) for use in uses.values()]).filter(_DAY_BY_DAY)
         rated = pd.DataFrame([profile.ratings.mean() for profile in self.days]).rename(columns=str.capitalize)
         table = pd.concat([pd.Series(list(uses), name="Day"), rows, rated], axis=1)
+        caption = "Each day's own page is in the folder days."
+        if not rated.empty:
+            caption += " Ratings are the day's mean."
         with styled():
             plot = Plot(week_figure(uses), "Dots are medians, and lines span the 5th to the 95th percentile.", "week")
-            caption = "Each day's own page is in the folder days." + " Ratings are the day's mean." * (not rated.empty)
             sections = [Section("Day by day", [plot, Table(table, caption, "days")])]
             sections += filter(None, [*_overview(whole, sensors), _laboratory(sensors)])
-        lead = [f"Over {len(uses)} days: {_headline(whole)[0].lower()}{_headline(whole)[1:]}"]
+        headline = _headline(whole)
+        lead = [f"Over {len(uses)} days: {headline[0].lower()}{headline[1:]}"]
         lead += dict.fromkeys(note for profile in self.days for note in profile.notes)
         if self.days[0].day.subject is None:
             lead.append("The files in this folder are taken to be one person's, a day each.")
         write_report(path, f"Weekly voice use, {self.subject}", lead, sections, simulated=self.days[0].simulated)
+
+
+def profiles_by_subject(
+    extractor: Ambulatory, cohort: Cohort, days: Sequence[Day], measured: Mapping[str, Measured]
+) -> dict[str, list[DayProfile]]:
+    """Each person's days with their sensors and ratings. Files without a subject go under the cohort's name."""
+    recordings = {recording.id: recording for recording in cohort.rows()}
+    profiles = defaultdict(list)
+    for day in days:
+        sensors = [extractor.on(recordings[id_]) for id_ in day.offsets_s]
+        rated = [ratings_on(day, Path(name)) for name in dict.fromkeys(sensor.ratings for sensor in sensors) if name]
+        ratings = pd.concat(rated).sort_index() if rated else pd.DataFrame()
+        of_day = {id_: measured[id_] for id_ in day.offsets_s}
+        profile = DayProfile(day, of_day, sensors, ratings, extractor.window_s, cohort.simulated)
+        profiles[day.subject or cohort.name].append(profile)
+    return profiles
 
 
 def _headline(use: VoiceUse) -> str:
@@ -120,28 +156,25 @@ def _headline(use: VoiceUse) -> str:
 
 
 def _duration(seconds: float) -> str:
+    if seconds < 120:
+        return f"{seconds:.3g} s"
     hours, minutes = divmod(round(seconds / 60), 60)
-    return f"{seconds:.3g} s" if seconds < 120 else f"{hours} h {minutes} min" if hours else f"{minutes} min"
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min"
 
 
 def _overview(use: VoiceUse, sensors: Sequence[Sensor]) -> list[Section]:
     if "f0_hz" not in use.distributions:
         return []
-    row = pd.Series(table4_row(use)).filter(
-        list(dict.fromkeys([*(name for name, _ in TOTAL_NAMES.values()), *_HEALTHY_WOMEN]))
-    )
+    row = pd.Series(table4_row(use)).filter(list(dict.fromkeys([*_TOTALS, *_HEALTHY_WOMEN])))
     totals, caption = pd.DataFrame({"Measure": row.index, "Value": row.to_numpy()}), ""
     if all(sensor.sex == "f" for sensor in sensors):
         totals["Healthy women, mean (SD)"] = [_HEALTHY_WOMEN.get(name, "") for name in row.index]
         caption = "A week of 51 healthy women, mostly singers (Mehta et al. 2015). Not clinical norms."
     tables = [Table(totals, caption, "doses"), Table(measure_table(use), "Over voiced 50 ms frames.", "measures")]
-    rest = Plot(
-        segment_figure(use),
-        "A silence counts only if voicing comes before and after it, with no pause between.",
-        None,
-    )
+    caption = "A silence counts only if voicing comes before and after it, with no pause between."
+    rest = Plot(segment_figure(use), caption, None)
     sections = [Section("Vocal dose and voice quality", tables), Section("Voicing and rest", [rest])]
-    if "mfdr_by_spl" in use.tallies and use.tally("mfdr_spl_products")[0, 0] >= 30:
+    if "mfdr_by_spl" in use.tallies and use.tally("mfdr_spl_products")[0, 0] >= _LEAST_MFDR_FRAMES:
         figure, r, slope = drawings.mfdr_figure(use)
         caption = f"Maximum flow declination rate. SPL rises {slope:.2f} dB for each dB of it (r = {r:.2f})."
         sections.append(Section("Glottal airflow", [Plot(figure, caption, None)]))
@@ -151,13 +184,16 @@ def _overview(use: VoiceUse, sensors: Sequence[Sensor]) -> list[Section]:
 def _laboratory(sensors: Sequence[Sensor]) -> Section | None:
     plots = []
     for number, sensor in enumerate({sensor.airflow: sensor for sensor in sensors}.values(), 1):
-        if (fit := sensor.neck_fit()) and sensor.flow_full_scale_ml_per_s:
+        fit = sensor.neck_fit()
+        if fit and sensor.flow_full_scale_ml_per_s:
             comparison = compare_flows(*sensor.laboratory(), fit, sensor.flow_full_scale_ml_per_s)
+            start_s, stop_s = fit.vowel_s
+            others = f" and on {fit.n_vowels - 1} more vowels" if fit.n_vowels > 1 else ""
             caption = (
-                f"{Path(str(sensor.airflow)).name}, fitted from {fit.vowel_s[0]:.1f} to {fit.vowel_s[1]:.1f} s"
-                f"{f' and on {fit.n_vowels - 1} more vowels' * (fit.n_vowels > 1)}. The two flows differ by "
-                f"{fit.error:.0%} RMS. Q1 to Q5: {', '.join(f'{q:.2f}' for q in fit.neck.q)}. "
+                f"{Path(str(sensor.airflow)).name}, fitted from {start_s:.1f} to {stop_s:.1f} s{others}. "
+                f"The two flows differ by {fit.error:.0%} RMS. Q1 to Q5: {', '.join(f'{q:.2f}' for q in fit.neck.q)}. "
                 "The airway's constants are assumed, and the method has been tested on simulations only."
             )
-            plots.append(Plot(drawings.comparison_figure(comparison), caption, "figure6" + f"-{number}" * (number > 1)))
+            name = "figure6" if number == 1 else f"figure6-{number}"
+            plots.append(Plot(drawings.comparison_figure(comparison), caption, name))
     return Section("Airflow calibration", plots) if plots else None

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from vfml.reporting.style import COLOURS, GREY, new_figure
-from vfml.reporting.voice_use import MEASURE_NAMES, fixed_figure
+from vfml.reporting.voice_use import HISTOGRAM_BINS, MEASURE_NAMES, fixed_figure
 from vfml.signals.ambulatory.airflow import AIRFLOW_MEASURES, Airflow
 from vfml.signals.ambulatory.airflow_fit import Comparison
 from vfml.signals.ambulatory.calibration import SplFit
@@ -19,6 +19,7 @@ _SOURCES: tuple[dict[str, Any], ...] = (
 
 
 def calibration_figure(fit: SplFit) -> Figure:
+    """The frames of an SPL calibration, and its line."""
     figure, axes = new_figure(4.2, 3.0)
     ends = np.array([fit.level_dbfs.min(), fit.level_dbfs.max()])
     axes.plot(fit.level_dbfs, fit.spl_db, ".", markersize=4, alpha=0.6)
@@ -49,18 +50,16 @@ def mfdr_figure(use: VoiceUse) -> tuple[Figure, float, float]:
     """Figure 7, with the correlation and the slope in dB/dB of SPL on MFDR."""
     figure, grid = fixed_figure(9.2, 2.8, 1, 3, (0.7, 0.5, 0.15, 0.15), wspace=0.3)
     linear, logarithmic, joint = grid[0]
-    counts, products, mfdr = (
-        use.tally("mfdr_by_spl"),
-        use.tally("mfdr_spl_products"),
-        use.distributions["mfdr_l_per_s2"],
-    )
-    edges = np.linspace(0, mfdr.quantiles[-3], 31)
+    counts, products = use.tally("mfdr_by_spl"), use.tally("mfdr_spl_products")
+    n_frames, mfdr = products[0, 0], use.distributions["mfdr_l_per_s2"]
+    edges = np.linspace(0, mfdr.quantile(0.99), HISTOGRAM_BINS + 1)
     linear.stairs(100 * np.diff(mfdr.share_below(edges)), edges, fill=True)
     linear.set(xlabel=MEASURE_NAMES["mfdr_l_per_s2"], ylabel="Voiced frames (%)")
-    logarithmic.stairs(100 * counts.sum(axis=1) / products[0, 0], MFDR_EDGES_DB, fill=True)
+    logarithmic.stairs(100 * counts.sum(axis=1) / n_frames, MFDR_EDGES_DB, fill=True)
     logarithmic.set(xlabel="MFDR (dB re 1 L/s²)", ylabel="Voiced frames (%)")
-    means = products[0, 1:] / products[0, 0]
-    covariance = products[1:, 1:] / products[0, 0] - np.outer(means, means) + 1e-12 * np.eye(2)
+    # Of MFDR in dB, then of SPL. The tiny variance keeps a constant from dividing by zero.
+    means = products[0, 1:] / n_frames
+    covariance = products[1:, 1:] / n_frames - np.outer(means, means) + 1e-12 * np.eye(2)
     slope = covariance[0, 1] / covariance[0, 0]
     joint.pcolormesh(MFDR_EDGES_DB, SPL_EDGES_DB, np.ma.masked_equal(counts.T, 0), cmap="Blues", rasterized=True)
     joint.axline((means[0], means[1]), slope=slope, color=GREY, linewidth=1)

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 from vfml.reporting.style import COLOURS, DASHES, GREY, MARKERS, new_figure, shorten
+from vfml.signals.ambulatory.source import DAY_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 
 MEASURE_NAMES = {
@@ -29,14 +31,7 @@ MEASURE_NAMES = {
     "flow_h1_h2_db": "Flow H1-H2 (dB)",
     "naq": "NAQ",
 }
-STATISTIC_NAMES = {
-    "mean": "mean",
-    "mode": "mode",
-    "sd": "SD",
-    "p5": "5th percentile",
-    "p95": "95th percentile",
-    "range": "range",
-}
+STATISTIC_NAMES = {"sd": "SD", "p5": "5th percentile", "p95": "95th percentile", "range": "range"}
 # Name, and the divisor that gives the unit in it.
 TOTAL_NAMES = {
     "monitored_time_s": ("Monitored time (h)", 3600),
@@ -47,16 +42,11 @@ TOTAL_NAMES = {
     "distance_dose_m": ("Distance dose (m)", 1),
     "distance_dose_m_per_h": ("Distance dose (m/h)", 1),
 }
-_IN_PROFILE = (
-    "spl_db",
-    "level_dbfs",
-    "f0_hz",
-    "cpp_db",
-    "tilt_db_per_octave",
-    "lh_ratio_db",
-    "h1_h2_db",
-    "mfdr_l_per_s2",
-)
+HISTOGRAM_BINS = 30
+_IN_WEEK = ("spl_db", "level_dbfs", "f0_hz", "cpp_db")
+_IN_DAY = (*_IN_WEEK, "tilt_db_per_octave", "lh_ratio_db", "h1_h2_db", "mfdr_l_per_s2")
+_TICK_STEPS_S, _MOST_TICKS = (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600), 12
+# The bins of `segments.EDGES_S`, in seconds as they are printed. The first starts at one frame.
 _BIN_STARTS = ("0.05", "0.1", "0.3", "1", "3", "10", "30", "100", "300", "1000", "3000")
 
 
@@ -65,25 +55,19 @@ def table4_row(use: VoiceUse) -> dict[str, float]:
     summary = use.summary()
     row = {name: summary[key] / unit for key, (name, unit) in TOTAL_NAMES.items()}
     for measure, name in MEASURE_NAMES.items():
-        for key, statistic in STATISTIC_NAMES.items():
-            if key != ("mean" if measure == "f0_hz" else "mode"):
-                row[f"{name}, {statistic}"] = summary.get(f"{measure}_{key}", np.nan)
+        centre = "mode" if measure == "f0_hz" else "mean"
+        for key, statistic in ({centre: centre} | STATISTIC_NAMES).items():
+            row[f"{name}, {statistic}"] = summary.get(f"{measure}_{key}", np.nan)
     return {name: value for name, value in row.items() if np.isfinite(value)}
 
 
 def measure_table(use: VoiceUse) -> pd.DataFrame:
-    shown = {
-        "mean": "Mean",
-        "sd": "SD",
-        "mode": "Mode",
-        "p5": "5th percentile",
-        "p95": "95th percentile",
-        "skew": "Skewness",
-    }
-    rows = {
-        name: use.distributions[key].statistics() for key, name in MEASURE_NAMES.items() if key in use.distributions
-    }
-    return pd.DataFrame(rows).T.reindex(columns=list(shown)).rename(columns=shown).reset_index(names="Measure")
+    """A row of statistics for each measure that the period has, headed for print."""
+    headings = {"mean": "Mean", "sd": "SD", "mode": "Mode"}
+    headings |= {"p5": "5th percentile", "p95": "95th percentile", "skew": "Skewness"}
+    measured = use.distributions
+    rows = {name: measured[key].statistics() for key, name in MEASURE_NAMES.items() if key in measured}
+    return pd.DataFrame(rows).T.reindex(columns=list(headings)).rename(columns=headings).reset_index(names="Measure")
 
 
 def fixed_figure(
@@ -91,12 +75,8 @@ def fixed_figure(
 ) -> tuple[Figure, Any]:
     """A figure with its left, bottom, right and top margins given, which draws in half the time of a solved layout."""
     left, bottom, right, top = margins_in
-    grid |= {
-        "left": left / width_in,
-        "bottom": bottom / height_in,
-        "right": 1 - right / width_in,
-        "top": 1 - top / height_in,
-    }
+    grid |= {"left": left / width_in, "right": 1 - right / width_in}
+    grid |= {"bottom": bottom / height_in, "top": 1 - top / height_in}
     figure, axes = new_figure(width_in, height_in, rows, columns, squeeze=False, gridspec_kw=grid)
     figure.set_layout_engine("none")
     return figure, axes
@@ -111,12 +91,11 @@ def day_figure(
     clocked: bool,
 ) -> Figure:
     """``windows`` is indexed by each window's start, on the axis of ``spans_s``: the stretches that were monitored."""
-    measures = [name for name in _IN_PROFILE if name in use.distributions and f"{name}_median" in windows]
-    n = 1 + len(measures) + (not ratings.empty)
-    figure, grid = fixed_figure(
-        9.2, 0.85 + 0.95 * n, n, 2, (1.0, 0.5, 0.1, 0.35), width_ratios=(7, 1), wspace=0.02, hspace=0.2
-    )
-    starts, (begin, end) = windows.index.to_numpy(float), (spans_s[0][0], spans_s[-1][1])
+    measures = [name for name in _IN_DAY if name in use.distributions and f"{name}_median" in windows]
+    n_rows = 1 + len(measures) + (0 if ratings.empty else 1)  # phonation, the measures, the ratings
+    layout = {"width_ratios": (7, 1), "wspace": 0.02, "hspace": 0.2}  # each row's course, and its histogram
+    figure, grid = fixed_figure(9.2, 0.85 + 0.95 * n_rows, n_rows, 2, (1.0, 0.5, 0.1, 0.35), **layout)
+    starts = windows.index.to_numpy(float)
     stops = np.minimum(starts + window_s, [min(stop for _, stop in spans_s if stop > at) for at in starts])
     # Each window is a step of its own; a NaN after it breaks the line wherever the next one does not follow.
     times = np.column_stack([starts, stops, stops]).ravel()
@@ -131,25 +110,17 @@ def day_figure(
     for (axes, side), measure in zip(grid[1:], measures, strict=False):
         axes.plot(times, steps(f"{measure}_p95"), color=COLOURS[1], linewidth=0.7, label="95th percentile")
         axes.plot(times, steps(f"{measure}_median"), color=COLOURS[0], linewidth=1.4, label="Median")
-        distribution = use.distributions[measure]
-        low, high = (
-            min(axes.get_ylim()[0], distribution.quantiles[2]),
-            max(axes.get_ylim()[1], distribution.quantiles[-3]),
-        )
-        edges = np.linspace(low, high, 31)
-        side.stairs(
-            np.diff(distribution.share_below(edges)), edges, orientation="horizontal", fill=True, color="#9ab8cc"
-        )
+        distribution, (low, high) = use.distributions[measure], axes.get_ylim()
+        low, high = min(low, distribution.quantile(0.01)), max(high, distribution.quantile(0.99))
+        edges = np.linspace(low, high, HISTOGRAM_BINS + 1)
+        shares = np.diff(distribution.share_below(edges))
+        side.stairs(shares, edges, orientation="horizontal", fill=True, color="#9ab8cc")
         side.set(ylim=(low, high), xlim=(0, None))
         axes.set(ylim=(low, high), ylabel=MEASURE_NAMES[measure].replace(" (", "\n("))
-    for number, name in enumerate(ratings):
-        given = ratings[name].dropna()
-        style = {"color": COLOURS[2 + number], "marker": MARKERS[number], "linestyle": DASHES[number], "clip_on": False}
-        grid[-1, 0].plot(given.index, given, label=name.capitalize(), **style)
-        begin, end = min(begin, *ratings.index), max(end, *ratings.index)
+    begin, end = spans_s[0][0], spans_s[-1][1]
     if not ratings.empty:
-        grid[-1, 0].set(ylim=(0, 100), ylabel="Self-rating\n(0 to 100)")
-        grid[-1, 0].legend(loc="center left", bbox_to_anchor=(1.005, 0.5), fontsize=8, handlelength=1.6)
+        _draw_ratings(grid[-1, 0], ratings)
+        begin, end = min(begin, *ratings.index), max(end, *ratings.index)
     for axes, side in grid:
         for (_, paused), (resumed, _) in pairwise(spans_s):
             axes.axvspan(paused, resumed, color="#e6e6e6", linewidth=0, zorder=0)
@@ -157,18 +128,29 @@ def day_figure(
         axes.yaxis.set_major_locator(MaxNLocator(3))
         axes.yaxis.set_label_coords(-0.075, 0.5)
         side.set_axis_off()
-    step = next((s for s in (1, 5, 15, 60, 300, 900, 1800, 3600, 7200, 21_600) if (end - begin) / s <= 12), 86_400)
-    grid[-1, 0].set_xticks(np.arange(np.ceil(begin / step) * step, end + 1, step))
-    grid[-1, 0].xaxis.set_major_formatter(FuncFormatter(lambda at, _: clock(at % 86_400 if clocked else at, step < 60)))
-    grid[-1, 0].set_xlabel("Time of day" if clocked else f"Time since the start (h:min{':s' * (step < 60)})")
+    _label_time(grid[-1, 0], begin, end, clocked)
     if measures:
         figure.legend(*grid[1, 0].get_legend_handles_labels(), loc="upper center", ncols=2)
     return figure
 
 
-def clock(at_s: float, seconds: bool = False) -> str:
-    minutes, second = divmod(round(at_s), 60)
-    return f"{minutes // 60}:{minutes % 60:02d}" + f":{second:02d}" * seconds
+def _draw_ratings(axes: Axes, ratings: pd.DataFrame) -> None:
+    for number, name in enumerate(ratings):
+        given = ratings[name].dropna()
+        style: dict[str, Any] = {"color": COLOURS[2 + number], "marker": MARKERS[number], "linestyle": DASHES[number]}
+        axes.plot(given.index, given, label=name.capitalize(), clip_on=False, **style)
+    axes.set(ylim=(0, 100), ylabel="Self-rating\n(0 to 100)")
+    axes.legend(loc="center left", bbox_to_anchor=(1.005, 0.5), fontsize=8, handlelength=1.6)
+
+
+def _label_time(axes: Axes, begin_s: float, end_s: float, clocked: bool) -> None:
+    """Ticks at round times: of the day if ``clocked``, and else since the start."""
+    step_s = next((step for step in _TICK_STEPS_S if (end_s - begin_s) / step <= _MOST_TICKS), DAY_S)
+    ticks_s = np.arange(np.ceil(begin_s / step_s) * step_s, end_s + 1, step_s)
+    unit, form = ("h:min:s", "{}:{:02d}:{:02d}") if step_s < 60 else ("h:min", "{}:{:02d}")
+    shown_s = (ticks_s % DAY_S if clocked else ticks_s).astype(int)
+    axes.set_xticks(ticks_s, [form.format(at // 3600, at // 60 % 60, at % 60) for at in shown_s])
+    axes.set_xlabel("Time of day" if clocked else f"Time since the start ({unit})")
 
 
 def segment_figure(use: VoiceUse) -> Figure:
@@ -179,9 +161,8 @@ def segment_figure(use: VoiceUse) -> Figure:
     for axes, (kind, title) in zip(grid.ravel(), titles.items(), strict=False):
         counts = use.tally(f"{kind}_count")
         counts = counts[: max(6, len(np.trim_zeros(counts, "b")))] / hours
-        axes.bar_label(
-            axes.bar(np.arange(len(counts)) + 0.5, counts, 0.9), [_count(count) for count in counts], fontsize=8
-        )
+        bars = axes.bar(np.arange(len(counts)) + 0.5, counts, 0.9)
+        axes.bar_label(bars, [_count(count) for count in counts], fontsize=8)
         axes.set_xticks(range(len(counts)), _BIN_STARTS[: len(counts)], fontsize=8)
         axes.set(xlim=(0, len(counts)), yticks=[], xlabel="Duration (s)", ylabel="Times per hour")
         axes.set_title(title, fontsize=9, fontweight="bold", y=1.04)
@@ -192,10 +173,9 @@ def segment_figure(use: VoiceUse) -> Figure:
         scale = LogNorm(pairs[pairs > 0].min() / 2, 3 * pairs.max())
         axes.pcolormesh(np.ma.masked_equal(pairs[:rows, :columns], 0), cmap="Blues", norm=scale)
         for row, column in np.argwhere(pairs):
-            colour = "white" if scale(pairs[row, column]) > 0.6 else "black"
-            axes.text(
-                column + 0.5, row + 0.5, _count(pairs[row, column]), ha="center", va="center", fontsize=7, color=colour
-            )
+            count = pairs[row, column]
+            colour = "white" if scale(count) > 0.6 else "black"
+            axes.text(column + 0.5, row + 0.5, _count(count), ha="center", va="center", fontsize=7, color=colour)
     axes.set_xticks(range(columns), _BIN_STARTS[:columns], fontsize=8)
     axes.set_yticks(range(rows), _BIN_STARTS[:rows], fontsize=8)
     axes.set(xlabel="Rest that follows (s)", ylabel="Voicing (s)", xlim=(0, columns), ylim=(0, rows))
@@ -206,14 +186,15 @@ def segment_figure(use: VoiceUse) -> Figure:
 def week_figure(days: Mapping[str, VoiceUse]) -> Figure:
     """Each day's phonation time, and the median and middle 90% of its level, pitch and CPP."""
     uses = list(days.values())
-    shown = [name for name in _IN_PROFILE[:4] if any(name in use.distributions for use in uses)]
+    shown = [name for name in _IN_WEEK if any(name in use.distributions for use in uses)]
     height_in = 0.8 + 0.28 * len(uses)
     figure, grid = fixed_figure(9.2, height_in, 1, 1 + len(shown), (1.6, 0.5, 0.15, 0.1), wspace=0.15)
     places = np.arange(len(uses))
     grid[0, 0].barh(places, [use.summary()["phonation_percent"] for use in uses], 0.6)
     grid[0, 0].set_xlabel("Phonation (% of time)")
     for axes, measure in zip(grid[0, 1:], shown, strict=True):
-        rows = pd.DataFrame([found.statistics() if (found := use.distributions.get(measure)) else {} for use in uses])
+        distributions = [use.distributions.get(measure) for use in uses]
+        rows = pd.DataFrame([distribution.statistics() if distribution else {} for distribution in distributions])
         axes.hlines(places, rows["p5"], rows["p95"], color=GREY, linewidth=1)
         axes.plot(rows["median"], places, "o")
         axes.set_xlabel(MEASURE_NAMES[measure])
@@ -224,4 +205,6 @@ def week_figure(days: Mapping[str, VoiceUse]) -> Figure:
 
 
 def _count(per_hour: float) -> str:
-    return "" if per_hour == 0 else f"{per_hour:.0f}" if per_hour >= 1 else f"{per_hour:.1g}"
+    if per_hour == 0:
+        return ""
+    return f"{per_hour:.0f}" if per_hour >= 1 else f"{per_hour:.1g}"

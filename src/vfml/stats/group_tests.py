@@ -18,7 +18,9 @@ def holm(p: pd.Series) -> pd.Series:
 def anova(values: pd.DataFrame, group: pd.Series) -> pd.DataFrame:
     """One-way ANOVA of each statistic: ``f``, its degrees of freedom, ``eta_squared``, ``p`` and ``p_holm``."""
     n, means, within, df_within = _spread(values, group)
-    between, df_between = (n * (means - (n * means).sum() / n.sum()) ** 2).sum(), n.count() - 1
+    grand_mean = (n * means).sum() / n.sum()
+    between = (n * (means - grand_mean) ** 2).sum()  # a sum of squares, where `within` is a mean square
+    df_between = n.count() - 1
     f = between / df_between.where(df_between > 0) / within
     p = pd.Series(stats.f.sf(f, df_between, df_within), f.index)
     table = {"f": f, "df_between": df_between, "df_within": df_within}
@@ -37,21 +39,12 @@ def post_hoc(values: pd.DataFrame, group: pd.Series) -> pd.DataFrame:
         many = (n.count() > 2) & q.notna()
         p[many] = stats.studentized_range.sf(q[many], n.count()[many], df_within[many])
         df = n.loc[first] + n.loc[second] - 2
-        pooled = np.sqrt(((n.loc[both] - 1) * variances.loc[both]).sum() / df)
-        g = (
-            difference
-            / pooled.where(pooled > 0)
-            * np.exp(special.gammaln(df / 2) - special.gammaln((df - 1) / 2))
-            / np.sqrt(df / 2)
-        )
-        table = {
-            "comparison": f"{second} - {first}",
-            "difference": difference,
-            "hedges_g": g,
-            "p": p,
-            "p_holm": holm(p),
-        }
-        parts.append(pd.DataFrame(table))
+        pooled_sd = np.sqrt(((n.loc[both] - 1) * variances.loc[both]).sum() / df)
+        cohens_d = difference / pooled_sd.where(pooled_sd > 0)
+        # Hedges' exact correction for the bias of d in small samples.
+        g = cohens_d * np.exp(special.gammaln(df / 2) - special.gammaln((df - 1) / 2)) / np.sqrt(df / 2)
+        table = {"comparison": f"{second} - {first}", "difference": difference, "hedges_g": g}
+        parts.append(pd.DataFrame(table | {"p": p, "p_holm": holm(p)}))
     return pd.concat(parts)
 
 
@@ -59,15 +52,20 @@ def paired(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """Paired t tests of ``second - first``, matched on their index, with a 95% interval and Cohen's d for pairs."""
     differences = second - first
     n, mean, sd = differences.count(), differences.mean(), differences.std()
-    sd = sd.where(sd > 1e-9 * first.abs().mean())
+    sd = sd.where(sd > 1e-9 * first.abs().mean())  # a spread within rounding is none, and gives no test
     error = sd / np.sqrt(n)
-    p, half = pd.Series(2 * stats.t.sf((mean / error).abs(), n - 1), n.index), stats.t.ppf(0.975, n - 1) * error
-    table = {"pairs": n, "difference": mean, "low": mean - half, "high": mean + half, "t": mean / error}
+    t, margin = mean / error, stats.t.ppf(0.975, n - 1) * error
+    p = pd.Series(2 * stats.t.sf(t.abs(), n - 1), n.index)
+    table = {"pairs": n, "difference": mean, "low": mean - margin, "high": mean + margin, "t": t}
     return pd.DataFrame(table | {"cohens_dz": mean / sd, "p": p, "p_holm": holm(p)})
 
 
 def _spread(values: pd.DataFrame, group: pd.Series) -> tuple[pd.DataFrame, pd.DataFrame, pd.Series, pd.Series]:
-    """Sizes and means by group, and the variance within groups with its degrees of freedom."""
+    """Sizes and means, (groups, statistics); and each statistic's variance within groups with its degrees of freedom.
+
+    A group with too few values is NaN, so ``n.count()`` is the number of groups that take part. So is a variance that
+    is only rounding.
+    """
     by_group = values.groupby(group, observed=True)
     n = by_group.count().where(lambda count: count >= LEAST_PER_GROUP)
     means, df = by_group.mean().where(n.notna()), n.sum() - n.count()

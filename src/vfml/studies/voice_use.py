@@ -12,7 +12,9 @@ from natsort import natsorted
 
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.tables import write_table
-from vfml.features.ambulatory.extractor import Ambulatory, over_windows, periods, voice_use
+from vfml.features.ambulatory.extractor import Ambulatory
+from vfml.features.ambulatory.subjects import over_windows, periods
+from vfml.features.ambulatory.summary import voice_use
 from vfml.features.base import Measured
 from vfml.reporting.page import Section, Table, cell, write_report
 from vfml.reporting.voice_use import table4_row

@@ -12,7 +12,8 @@ from vfml.datasets.manifest import read_manifest
 from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.features.ambulatory.days import days_of
-from vfml.features.ambulatory.extractor import NOT_CALIBRATED, Ambulatory, AmbulatoryBySubject, voice_use
+from vfml.features.ambulatory.extractor import Ambulatory, AmbulatoryBySubject
+from vfml.features.ambulatory.summary import NOT_CALIBRATED, voice_use
 from vfml.features.extraction import extract
 
 SHORT = Ambulatory(window_s=4)
@@ -88,6 +89,18 @@ def test_bad_settings_are_named(settings):
         Ambulatory(**settings)
 
 
+@pytest.mark.parametrize(("cell", "number"), [("2000", 2000), ("2 000", 2000), ("2,000.5", 2000.5), ("-1,25", -1.25)])
+def test_a_sensor_cell_is_read_like_any_other_number(cell, number):
+    recording = Recording(id="day", extra={"acc_full_scale_cm_per_s2": cell})
+    assert SHORT.on(recording).acc_full_scale_cm_per_s2 == number
+
+
+@pytest.mark.parametrize("cell", ["2,000", "much", "0", "1e9"])
+def test_an_ambiguous_or_impossible_sensor_cell_is_refused(cell):
+    with pytest.raises(InputError, match="acc_full_scale_cm_per_s2 is"):
+        SHORT.on(Recording(id="day", extra={"acc_full_scale_cm_per_s2": cell}))
+
+
 def test_a_recording_without_voice_is_excluded_with_the_likely_reason(tmp_path):
     hissing = Recording.of(write(tmp_path / "a.wav", voice(seconds=4, snr_db=15)))
     with pytest.raises(Unusable, match=r"widen features\.lh_limits_db"):
@@ -155,11 +168,11 @@ def test_a_day_in_two_files_is_normalised_as_one(tmp_path):
     samples = talk(32)
     for name, part in {"whole": samples, "b": samples[: 12 * RATE], "a": samples[12 * RATE :]}.items():
         write(tmp_path / f"{name}.wav", part)
-    own = {"subject": "one", "label": "a"}
-    whole = examples_of(tmp_path, [own | {"path": "whole.wav"}, {}]).features.loc["whole.wav"]
+    person = {"subject": "one", "label": "a"}
+    whole = examples_of(tmp_path, [person | {"path": "whole.wav"}, {}]).features.loc["whole.wav"]
     rows = [
-        own | {"path": "a.wav", "start": "2031-05-14 08:00:12"},
-        own | {"path": "b.wav", "start": "2031-05-14 08:00"},
+        person | {"path": "a.wav", "start": "2031-05-14 08:00:12"},
+        person | {"path": "b.wav", "start": "2031-05-14 08:00"},
     ]
     parts = examples_of(tmp_path, [*rows, {"label": "b"}]).features.loc[["b.wav", "a.wav"]]
     np.testing.assert_allclose(parts, whole, rtol=1e-5, atol=1e-5)
@@ -168,14 +181,14 @@ def test_a_day_in_two_files_is_normalised_as_one(tmp_path):
 
 
 def test_files_form_days_by_day_date_or_session(tmp_path):
-    own = {"subject": "one", "label": "a"}
+    person = {"subject": "one", "label": "a"}
     rows = [
-        own | {"day": "mon"},
-        own | {"day": "mon"},
-        own | {"session": "tue"},
-        own | {"session": "tue"},
-        dict(own),
-        dict(own),
+        person | {"day": "mon"},
+        person | {"day": "mon"},
+        person | {"session": "tue"},
+        person | {"session": "tue"},
+        dict(person),
+        dict(person),
     ]
     examples = examples_of(tmp_path, [*rows, {"label": "b", "day": "mon"}])
     days = [(day.subject, list(day.offsets_s.values())) for day in days_of(examples.cohort, examples.measured)]
@@ -196,6 +209,6 @@ def test_by_subject_pools_one_persons_days_and_nobody_elses(tmp_path):
     rows = [{"subject": "one", "label": "a"}, {"subject": "one", "label": "a"}, {"label": "b"}]
     windows = examples_of(tmp_path, rows).features
     pooled = examples_of(tmp_path, rows, AmbulatoryBySubject(window_s=4)).features
-    own = windows.loc[["r0.wav", "r1.wav"], "f0_hz_mean"]
-    expected = [own.quantile(0.9)] * 2 + [windows.loc["r2.wav", "f0_hz_mean"].quantile(0.9)]
+    f0_hz = windows.loc[["r0.wav", "r1.wav"], "f0_hz_mean"]
+    expected = [f0_hz.quantile(0.9)] * 2 + [windows.loc["r2.wav", "f0_hz_mean"].quantile(0.9)]
     np.testing.assert_allclose(pooled["p90_of_f0_hz_mean"], expected)

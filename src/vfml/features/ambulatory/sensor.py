@@ -1,16 +1,18 @@
 """What is known about a recording's sensor and wearer: calibrations, sex, and the files that go with it."""
 
-from dataclasses import dataclass, fields, replace
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from vfml.datasets.audio import probe_audio, read_audio, require_sound
 from vfml.datasets.cohort import Recording
 from vfml.datasets.columns import NUMBERS
-from vfml.errors import InputError
+from vfml.datasets.tables import to_numbers
+from vfml.errors import InputError, require_choice, require_number
 from vfml.signals.ambulatory.airflow import Neck
 from vfml.signals.ambulatory.airflow_fit import NeckFit, fit_neck
 from vfml.signals.ambulatory.airway import Q_LIMITS
@@ -20,6 +22,7 @@ from vfml.signals.ambulatory.source import ArraySignal
 
 FILES = ("calibration", "calibration_mic", "airflow", "ratings")
 _Q = ("q1", "q2", "q3", "q4", "q5")
+_SEXES = ("f", "m")  # those that the doses have constants for
 _RANGES = {
     "spl_slope": NUMBERS["spl_slope"],
     "spl_offset_db": NUMBERS["spl_offset_db"],
@@ -66,125 +69,144 @@ class Sensor:
 
     def on(self, recording: Recording) -> "Sensor":
         """These settings with the recording's own cells laid over them, checked and converted."""
-        cells = {name: getattr(recording, name, None) for name in SENSOR_COLUMNS} | dict(recording.extra)
-        own: dict[str, Any] = {name: cells[name] for name in SENSOR_COLUMNS if cells[name] is not None}
-        own |= {
-            name: str((recording.folder or Path()) / str(own[name]).replace("\\", "/")) for name in FILES if name in own
-        }
-        values = {name: getattr(self, name) for name in SENSOR_COLUMNS} | own
-        if "calibration" in own and "spl_offset_db" not in own:
+        row = {name: getattr(recording, name, None) for name in SENSOR_COLUMNS} | dict(recording.extra)
+        cells: dict[str, Any] = {name: row[name] for name in SENSOR_COLUMNS if row[name] is not None}
+        for name in cells.keys() & FILES:
+            cells[name] = str((recording.folder or Path()) / str(cells[name]).replace("\\", "/"))
+        values = {name: getattr(self, name) for name in SENSOR_COLUMNS} | cells
+        if "calibration" in cells and "spl_offset_db" not in cells:  # a row's recording outranks the settings' line
             values |= {"spl_slope": None, "spl_offset_db": None}
-        faults = []
-        for name in (name for name, value in values.items() if value is not None):
-            key = name if name in own else f"features.{name}"
-            if missing := [needed for needed in _NEEDS.get(name, ()) if values[needed] is None]:
-                faults.append(f"{key} is given without {' and '.join(missing)}. Give all of them, or none.")
-            if name in _RANGES:
-                low, high = _RANGES[name]
-                written, values[name] = values[name], _number(values[name])
-                if not low <= values[name] <= high or (values[name] == 0 and name.startswith("acc")):
-                    faults.append(f"{key} is '{written}'. Give a number from {low:g} to {high:g}.")
-            elif name in FILES and not Path(values[name]).is_file():
-                faults.append(f"{key}: '{values[name]}' does not exist. Correct the path, or leave it out.")
-            elif name == "sex" and name not in own and values[name] not in ("f", "m"):
-                faults.append(f"{key} is '{values[name]}'. Give f or m, or leave it out.")
-        if faults:
-            raise InputError(*faults)
-        return replace(Sensor(**values), sex=values["sex"] if values["sex"] in ("f", "m") else None)
+        if "sex" in cells and cells["sex"] not in _SEXES:  # the manifest has checked it, and allows more
+            values["sex"] = None
+        keys = {name: name if name in cells else f"features.{name}" for name in values if values[name] is not None}
+        require_all(
+            partial(check, name, key, values) for name, key in keys.items() for check in (_require_company, _convert)
+        )
+        return Sensor(**values)
 
     @property
     def has_spl(self) -> bool:
+        """Whether a line or a recording to fit one on is given."""
         return self.spl_offset_db is not None or self.calibration is not None
 
     @property
     def has_airflow(self) -> bool:
+        """Whether Q values or a recording to fit them on are given."""
         return self.q1 is not None or self.airflow is not None
 
     def spl_fit(self) -> SplFit | None:
         """The fit to the calibration recording, unless there is none or coefficients are given."""
         if self.calibration is None or self.mic_offset_db is None or self.spl_offset_db is not None:
             return None
-        microphone = _File.of(self.calibration_mic, 0) if self.calibration_mic else _File.of(self.calibration, 1)
-        return _fit_spl(_File.of(self.calibration, 0), microphone, self.mic_offset_db, self.mic_distance_cm)
+        microphone = (self.calibration_mic, 0) if self.calibration_mic else (self.calibration, 1)
+        stamps = _stamp(self.calibration), _stamp(microphone[0])
+        return _fit_spl(self.calibration, microphone, self.mic_offset_db, self.mic_distance_cm, stamps)
 
     def spl_line(self) -> SplLine | None:
+        """The line as given, or else as fitted; ``None`` without a calibration."""
         if self.spl_offset_db is not None:
             return SplLine(self.spl_slope or 1.0, self.spl_offset_db)
-        return fit.line if (fit := self.spl_fit()) else None
+        fit = self.spl_fit()
+        return fit.line if fit else None
 
     def laboratory(self) -> tuple[ArraySignal, ArraySignal]:
         """Acceleration and oral airflow from the ``airflow`` recording."""
-        return _File.of(str(self.airflow), 0).signal(), _File.of(str(self.airflow), 1).signal()
+        return _channel(str(self.airflow), 0), _channel(str(self.airflow), 1)
 
     def neck_fit(self) -> NeckFit | None:
         """The fit to the laboratory recording, unless there is none or Q values are given."""
         if self.airflow is None or self.q1 is not None:
             return None
-        channels = _File.of(self.airflow, 0), _File.of(self.airflow, 1)
-        return _fit_neck(*channels, self.acc_full_scale_cm_per_s2, self.flow_full_scale_ml_per_s)
+        scales = self.acc_full_scale_cm_per_s2, self.flow_full_scale_ml_per_s
+        return _fit_neck(self.airflow, *scales, _stamp(self.airflow))
 
     def neck(self) -> Neck | None:
+        """The Q values as given, or else as fitted; ``None`` without either."""
         if self.q1 is not None and self.acc_full_scale_cm_per_s2 is not None:
             return Neck(tuple(getattr(self, name) for name in _Q), self.acc_full_scale_cm_per_s2)
-        return fit.neck if (fit := self.neck_fit()) else None
+        fit = self.neck_fit()
+        return fit.neck if fit else None
 
 
 SENSOR_COLUMNS = tuple(field.name for field in fields(Sensor))
 
 
-def _number(cell: object) -> float:
-    try:
-        return float(str(cell).replace(",", "."))
-    except ValueError:
-        return np.nan
+def require_all(checks: Iterable[Callable[[], object]]) -> None:
+    """Run every check, and stop with all of their faults in one message."""
+    faults: list[str] = []
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            faults += error.faults
+    if faults:
+        raise InputError(*faults)
 
 
-@dataclass(frozen=True)
-class _File:
-    """A channel of a file as it is now: a week's recordings share one fit, and an edited file gets a new one."""
+def _require_company(name: str, key: str, values: dict[str, Any]) -> None:
+    if missing := [needed for needed in _NEEDS.get(name, ()) if values[needed] is None]:
+        raise InputError(f"{key} is given without {' and '.join(missing)}. Give all of them, or none.")
 
-    path: str
-    channel: int
-    stamp: tuple[int, int]
 
-    @classmethod
-    def of(cls, path: str, channel: int) -> "_File":
-        status = Path(path).stat()
-        return cls(path, channel, (status.st_mtime_ns, status.st_size))
+def _convert(name: str, key: str, values: dict[str, Any]) -> None:
+    """Check ``values[name]``, which the user knows as ``key``, and make a number a float."""
+    value = values[name]
+    if name == "sex":
+        require_choice(key, value, _SEXES)
+    elif name in FILES:
+        if not Path(value).is_file():
+            raise InputError(f"{key}: '{value}' does not exist. Correct the path, or leave it out.")
+    else:
+        number = _number(key, value) if isinstance(value, str) else value
+        require_number(key, number, at_least=_RANGES[name][0], at_most=_RANGES[name][1])
+        if name == "acc_full_scale_cm_per_s2" and number == 0:
+            raise InputError(f"{key} is 0. Give the acceleration of a full-scale sample.")
+        values[name] = float(number)
 
-    def signal(self) -> ArraySignal:
-        info = probe_audio(self.path)
-        if self.channel >= info.channels:
-            raise InputError(
-                f"{self.path} has one channel. It needs the accelerometer in channel 0 and the reference in channel 1; "
-                "a microphone's own file goes in calibration_mic."
-            )
-        require_sound(self.path, info, channel=self.channel)
-        return ArraySignal(*read_audio(self.path, channel=self.channel))
+
+@lru_cache(maxsize=4096)  # a cell is read several times for each recording
+def _number(key: str, cell: str) -> float:
+    number = to_numbers(pd.Series([cell]), key)[0].iloc[0]
+    if pd.isna(number):
+        raise InputError(f"{key} is '{cell}'. Give a number with a decimal point and no thousands separators.")
+    return float(number)
+
+
+def _stamp(path: str) -> tuple[int, int]:
+    """Part of a cached fit's key: a week's recordings share one fit, and an edited file gets a new one."""
+    status = Path(path).stat()
+    return status.st_mtime_ns, status.st_size
+
+
+def _channel(path: str, channel: int) -> ArraySignal:
+    info = probe_audio(path)
+    if channel >= info.channels:
+        raise InputError(
+            f"{path} has one channel. It needs the accelerometer in channel 0 and the reference in channel 1; "
+            "a microphone's own file goes in calibration_mic."
+        )
+    require_sound(path, info, channel=channel)
+    return ArraySignal(*read_audio(path, channel=channel))
 
 
 @lru_cache(maxsize=4096)
-def _fit_spl(neck: _File, air: _File, mic_offset_db: float, mic_distance_cm: float) -> SplFit:
+def _fit_spl(path: str, microphone: tuple[str, int], offset_db: float, distance_cm: float, _stamps: object) -> SplFit:
     try:
-        return fit_spl(neck.signal(), air.signal(), mic_offset_db=mic_offset_db, mic_distance_cm=mic_distance_cm)
+        return fit_spl(_channel(path, 0), _channel(*microphone), mic_offset_db=offset_db, mic_distance_cm=distance_cm)
     except PoorCalibration as reason:
         raise InputError(
-            f"{neck.path}: the SPL calibration is refused: {reason}. Record three /a/ glides from soft to loud again, "
+            f"{path}: the SPL calibration is refused: {reason}. Record three /a/ glides from soft to loud again, "
             "give spl_slope and spl_offset_db instead, or leave the calibration out."
         ) from None
 
 
 @lru_cache(maxsize=4096)
-def _fit_neck(neck: _File, oral: _File, acc_full_scale: float, flow_full_scale: float) -> NeckFit:
+def _fit_neck(path: str, acc_full_scale: float, flow_full_scale: float, _stamps: object) -> NeckFit:
     try:
-        return fit_neck(
-            neck.signal(),
-            oral.signal(),
-            acc_full_scale_cm_per_s2=acc_full_scale,
-            flow_full_scale_ml_per_s=flow_full_scale,
-        )
+        signals = _channel(path, 0), _channel(path, 1)
+        return fit_neck(*signals, acc_full_scale_cm_per_s2=acc_full_scale, flow_full_scale_ml_per_s=flow_full_scale)
     except PoorCalibration as reason:
         raise InputError(
-            f"{neck.path}: the airflow calibration is refused: {reason}. Check the order of the channels and the two "
+            f"{path}: the airflow calibration is refused: {reason}. Check the order of the channels and the two "
             "full scales, record /ae/ again, or leave the airflow column empty."
         ) from None

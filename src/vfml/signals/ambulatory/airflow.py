@@ -28,6 +28,8 @@ FILTER_S = 0.12
 # The glottis counts as open while the flow is this share of its range above its least value.
 OPEN_SHARE = 0.1
 _CYCLE_POINTS = 32  # at which a cycle is sampled for its first two harmonics
+_ANGLES = 2 * np.pi * np.arange(_CYCLE_POINTS) / _CYCLE_POINTS
+_COS_1, _SIN_1, _COS_2, _SIN_2 = np.cos(_ANGLES), np.sin(_ANGLES), np.cos(2 * _ANGLES), np.sin(2 * _ANGLES)
 _VECTOR = 64  # samples are filtered in multiples of this
 
 
@@ -207,11 +209,6 @@ def _measure_frames(
     """Fill ``out``, (frames, measures), with the means over each frame's cycles. No sample is filtered twice."""
     flow, slope = np.empty(source.size, np.float32), np.empty(source.size, np.float32)
     sums = np.zeros(out.shape[1])
-    turns = np.zeros((4, _CYCLE_POINTS))  # cosine and sine of the first harmonic, then of the second
-    for i in range(_CYCLE_POINTS):
-        angle = 2 * np.pi * i / _CYCLE_POINTS
-        turns[0, i], turns[1, i] = np.cos(angle), np.sin(angle)
-        turns[2, i], turns[3, i] = np.cos(2 * angle), np.sin(2 * angle)
     done = 0
     for frame in range(starts.size):
         start, stop = starts[frame], starts[frame] + size
@@ -220,7 +217,7 @@ def _measure_frames(
         done = first + (stop - first + _VECTOR - 1) // _VECTOR * _VECTOR
         correlate(taps[0], taps.shape[1], source[first:], flow[first:done])
         correlate(taps[1], taps.shape[1], source[first:], slope[first:done])
-        cycles = _sum_cycles(flow[start:stop], slope[start:stop], periods[frame], rate_hz, turns, sums)
+        cycles = _sum_cycles(flow[start:stop], slope[start:stop], periods[frame], rate_hz, sums)
         for column in range(sums.size):
             out[frame, column] = sums[column] / cycles
 
@@ -237,9 +234,7 @@ def _least(x: Float32s, low: int, high: int, sign: float) -> tuple[float, float]
 
 
 @kernel
-def _sum_cycles(
-    flow: Float32s, slope: Float32s, period: float, rate_hz: float, turns: Float64s, sums: Float64s
-) -> float:
+def _sum_cycles(flow: Float32s, slope: Float32s, period: float, rate_hz: float, sums: Float64s) -> float:
     """Sum `AIRFLOW_MEASURES` over the whole cycles of a frame, and count them. Places and lengths are in samples.
 
     A cycle runs from one steepest fall to the next, which is sought within a quarter of a period of where f0 puts it.
@@ -265,8 +260,8 @@ def _sum_cycles(
             for i in range(_CYCLE_POINTS):
                 at = begin + i * length / _CYCLE_POINTS
                 value = flow[int(at)] + (at - int(at)) * (flow[int(at) + 1] - flow[int(at)])
-                h1_cos, h1_sin = h1_cos + value * turns[0, i], h1_sin + value * turns[1, i]
-                h2_cos, h2_sin = h2_cos + value * turns[2, i], h2_sin + value * turns[3, i]
+                h1_cos, h1_sin = h1_cos + value * _COS_1[i], h1_sin + value * _SIN_1[i]
+                h2_cos, h2_sin = h2_cos + value * _COS_2[i], h2_sin + value * _SIN_2[i]
             sums[0] += top - bottom  # AC flow
             sums[1] -= fall / 1000  # MFDR, in L/s²
             sums[2] += (rising + falling) / length if rising + falling < length else 1.0  # open quotient

@@ -86,6 +86,10 @@ class Distribution:
         below = share @ np.array([part.share_below(knots) for part in parts])
         return cls([n.sum(), share @ means, *(about_mean @ share)], np.interp(LEVELS, below, knots).tolist())
 
+    def quantile(self, level: float) -> float:
+        """The stored quantile nearest to a level from 0 to 1."""
+        return self.quantiles[round(level * (len(LEVELS) - 1))]
+
     def share_below(self, values: ArrayLike) -> Float64s:
         """The cumulative distribution function at ``values``."""
         return np.asarray(np.interp(np.asarray(values, float), self.quantiles, LEVELS))

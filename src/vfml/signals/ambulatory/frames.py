@@ -1,6 +1,6 @@
 """Frame measures and the voicing decision of Mehta et al. (2015), Table 3."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -114,6 +114,13 @@ class Frames:
         kept = np.flatnonzero(self.state[self.rows] == VOICED)
         level = {self.level_name: self.level_db[self.rows[kept]]}
         return level | {name: values[kept] for name, values in self.measures.items()}
+
+    def with_spl(self, line: SplLine, limits_db: tuple[float, float]) -> "Frames":
+        """Frames in dBFS, calibrated. Those whose SPL is outside ``limits_db`` are no longer voiced."""
+        spl_db = self.level_db * np.float32(line.slope) + np.float32(line.offset_db)
+        outside = (spl_db < limits_db[0]) | (spl_db > limits_db[1])
+        state = np.where(outside & self.voiced, np.uint8(STATES.index("level")), self.state)
+        return replace(self, level_db=spl_db, state=state, calibrated=True)
 
     def columns(self, first: int = 0, stop: int | None = None) -> dict[str, NDArray[np.generic]]:
         """One value for each frame in ``first:stop``, with NaN where there is no measure."""

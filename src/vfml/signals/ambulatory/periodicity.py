@@ -141,7 +141,7 @@ def find_periodic(
 
     Fills ``energy`` and ``state`` for every frame examined. Each periodic frame gets a row of ``windowed``, its number
     in ``rows``, and the first four columns of ``values``: period in samples, peak, subharmonic peak and zero crossing
-    rate. ``scratch`` is as long as a frame of the file. Returns the next frame to examine and the number of rows filled.
+    rate. ``scratch`` is as long as a frame of the file. Returns the next frame to examine and the rows filled.
     """
     n = window.size
     low, high = lags

@@ -14,6 +14,7 @@ from vfml.signals.arrays import Float32s, Floats, Indices
 Samples = NDArray[np.int16] | Float32s
 T = TypeVar("T")
 
+DAY_S = 24 * 3600
 FRAMES_PER_S = 20
 FRAME_S = 1 / FRAMES_PER_S
 # Long enough that Python, which holds the GIL, takes a small share of a block's time.

@@ -7,6 +7,7 @@ from vfml.signals.arrays import Float32s, Float64s, Indices
 
 N_FFT = 1024
 N_HARMONICS = 8
+_OCTAVES = np.log2(np.arange(1, N_HARMONICS + 1))  # of each harmonic above the first
 LH_SPLIT_HZ = 2000.0
 CEPSTRAL_F0_HZ = (70.0, 1000.0)
 DB_PER_NEPER = 10 / np.log(10)
@@ -34,9 +35,6 @@ def _power(parts: Float32s, split: int, band: int, power: Float32s, out: Float64
 @kernel
 def _harmonics(log_power: Float32s, spacing: Float64s, band: int, out: Float64s) -> None:
     """Tilt and H1-H2 from the highest point within a quarter of f0 of each harmonic."""
-    octaves = np.zeros(N_HARMONICS + 1, np.float64)
-    for k in range(1, N_HARMONICS + 1):
-        octaves[k] = np.log2(k)
     for row in range(log_power.shape[0]):
         p = log_power[row]
         n = sum_x = sum_y = sum_xx = sum_xy = first = 0.0
@@ -54,11 +52,12 @@ def _harmonics(log_power: Float32s, spacing: Float64s, band: int, out: Float64s)
                 first = level
             elif k == 2:
                 out[row, _H1_H2] = first - level
+            octave = _OCTAVES[k - 1]
             n += 1
-            sum_x += octaves[k]
+            sum_x += octave
             sum_y += level
-            sum_xx += octaves[k] * octaves[k]
-            sum_xy += octaves[k] * level
+            sum_xx += octave * octave
+            sum_xy += octave * level
         out[row, _TILT] = (n * sum_xy - sum_x * sum_y) / (n * sum_xx - sum_x * sum_x)
 
 

@@ -1,0 +1,27 @@
+"""Pooling a subject's recordings and windows into one description."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import pandas as pd
+
+from vfml.datasets.cohort import Cohort
+
+
+def over_windows(windows: pd.DataFrame) -> pd.Series:
+    """The mean and the 10th and 90th percentiles of each column. The tails show what happens only now and then."""
+    tails = windows.quantile([0.1, 0.9])
+    parts = {"mean": windows.mean(), "p10": tails.iloc[0], "p90": tails.iloc[1]}
+    return pd.concat([values.add_prefix(f"{name}_of_") for name, values in parts.items()])
+
+
+def periods(cohort: Cohort, ids: Sequence[str]) -> list[list[str]]:
+    """Recordings that may be pooled: a subject's, or a session's if labels change between sessions."""
+    rows = cohort.recordings.reindex(index=ids, columns=["subject", "session", "label"])
+    labels_change = rows.groupby("subject")["label"].nunique().gt(1).any()
+    groups = defaultdict(list)
+    for id_, subject, session, _ in rows.itertuples():
+        stands_alone = pd.isna(subject) or (labels_change and pd.isna(session))
+        period = (subject, session if labels_change else None)
+        groups[id_ if stands_alone else period].append(id_)
+    return list(groups.values())

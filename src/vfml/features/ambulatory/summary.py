@@ -1,0 +1,81 @@
+"""What a recording gives besides its windows: its voice use, notes on its quality, and a key for finding copies."""
+
+import numpy as np
+import pandas as pd
+
+from vfml.features.ambulatory.sensor import Sensor
+from vfml.features.base import Measured
+from vfml.signals.ambulatory.frames import MEASURES, Frames
+from vfml.signals.ambulatory.source import FRAME_S
+from vfml.signals.ambulatory.voice_use import VoiceUse
+from vfml.signals.arrays import runs
+from vfml.store.keys import digest
+
+NOT_CALIBRATED = (
+    "No SPL calibration: the level is in dBFS, and SPL and the distance, dissipated and radiated doses are missing."
+)
+NO_SEX = "Sex is not given as f or m, so the distance and dissipated doses are missing."
+CLIPPED = (
+    "Over 1% of the voiced frames clip, which distorts level and the spectral measures. Lower the recorder's gain."
+)
+# The setting that holds the limits of each measure.
+LIMIT_SETTINGS = {
+    "f0_hz": "f0_limits_hz",
+    "tilt_db_per_octave": "tilt_limits_db_per_octave",
+    "lh_ratio_db": "lh_limits_db",
+    "cpp_db": "cpp_limits_db",
+}
+_FINGERPRINT_FRAMES = 100
+
+
+def summarised(windows: pd.DataFrame, frames: Frames, sensor: Sensor, rate_hz: int | None) -> Measured:
+    """``windows`` with the recording's facts, notes and `voice_use`. ``rate_hz`` is ``None`` for a frame table."""
+    use = VoiceUse.of(frames, sensor.sex)
+    facts, notes = {"duration_s": use.duration_s}, []
+    if not frames.calibrated:
+        notes.append(NOT_CALIBRATED)
+    elif sensor.sex is None:
+        notes.append(NO_SEX)
+    n_voiced = use.frames_by_state.get("voiced", 0)
+    if rate_hz and frames.n_clipped is not None and n_voiced:
+        _, level_db, *_ = use.distributions[frames.level_name].moments
+        line = sensor.spl_line() if frames.calibrated else None
+        facts["sample_rate_hz"] = rate_hz
+        facts["level_dbfs"] = (level_db - line.offset_db) / line.slope if line else level_db
+        facts["clipped_percent"] = 100 * frames.n_clipped / n_voiced
+        if facts["clipped_percent"] > 1:
+            notes.append(CLIPPED)
+    if doubt := voicing_doubt(use):
+        notes.append(doubt)
+    details = {"voice_use": use, "monitored_spans_s": runs(frames.monitored) * FRAME_S}
+    return Measured(windows, facts, _fingerprint(frames), tuple(notes), details)
+
+
+def voice_use(measured: Measured) -> VoiceUse:
+    """What a recording adds up to, whether it was just measured or read from the cache."""
+    stored = measured.details["voice_use"]
+    return stored if isinstance(stored, VoiceUse) else VoiceUse.from_plain(stored)
+
+
+def voicing_doubt(use: VoiceUse) -> str | None:
+    """Why most of what may be voice was not taken for it, if that is so."""
+    counts = use.frames_by_state
+    worst = max(LIMIT_SETTINGS, key=lambda name: counts.get(name, 0))
+    if counts.get(worst, 0) > counts.get("voiced", 0):
+        return (
+            f"Most periodic frames fall outside the limits on {worst}, which suit a neck accelerometer. "
+            f"For another sensor, widen features.{LIMIT_SETTINGS[worst]}."
+        )
+    if "voiced" not in counts and counts.get("level", 0) > counts.get("aperiodic", 0):
+        return "Most frames fall outside the limits on level. Check the calibration."
+    return None
+
+
+def _fingerprint(frames: Frames) -> str | None:
+    """A key that a change of container or calibration leaves alone: the loudest frames, and their measures."""
+    if len(frames.rows) < 2 * _FINGERPRINT_FRAMES:
+        return None
+    by_level = np.argpartition(frames.level_db[frames.rows], -_FINGERPRINT_FRAMES)
+    loudest = np.sort(by_level[-_FINGERPRINT_FRAMES:])
+    measures = [frames.measures[name][loudest] for name in MEASURES if name in frames.measures]
+    return digest(frames.rows[loudest], *measures)
