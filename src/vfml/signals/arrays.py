@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 Float32s = NDArray[np.float32]
@@ -36,7 +36,11 @@ def decibels(power: Floats) -> Floats:
 
 def frames(samples: Floats, size: int, hop: int) -> np.ndarray:
     """A read-only view of shape (frames, size), without padding. The signal must fill one frame."""
-    return sliding_window_view(samples, size)[::hop]
+    if len(samples) < size:
+        raise ValueError(f"A frame needs {size} samples, but the signal has {len(samples)}.")
+    # `sliding_window_view` gives the same, but its checks cost time that shows on short vowels.
+    step = samples.strides[0]
+    return as_strided(samples, (1 + (len(samples) - size) // hop, size), (hop * step, step), writeable=False)
 
 
 def in_blocks(function: Callable[[Float32s], np.ndarray], rows: Float32s) -> Float32s:

@@ -30,7 +30,8 @@ def pitch_contour(pitch: Pitch) -> dict[str, float]:
     centred = semitones - semitones.sum() / len(semitones)
     sd = np.sqrt(centred @ centred / len(centred))
     p05, p25, p50, p75, p95 = percentiles(semitones, 5, 25, 50, 75, 95)
-    steps = np.abs(np.diff(12 * np.log2(pitch.f0_hz)))
+    contour = 12 * np.log2(pitch.f0_hz)
+    steps = np.abs(contour[1:] - contour[:-1])
     return {
         "f0_mean_hz": f0_hz.mean(),
         "f0_median_hz": 2 ** (p50 / 12),

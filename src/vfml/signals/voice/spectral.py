@@ -83,7 +83,7 @@ def harmonic_levels(spectra: Spectrogram, pitch: Pitch) -> dict[str, float]:
 def fast_changes(samples: Float32s, rate_hz: int, pitch: Pitch) -> dict[str, float]:
     """What a 20 ms window sees and the long one smooths away: MFCC dynamics, and the modulation spectrum."""
     size, hop = round(_SHORT_WINDOW_S * rate_hz), round(_SHORT_HOP_S * rate_hz)
-    window, bins, bin_hz = np.hanning(size).astype(np.float32), size // 2 + 1, rate_hz / size
+    window, bins, bin_hz = _hann(size), size // 2 + 1, rate_hz / size
     bank = mel_bank(bins, bin_hz)
     mel = in_blocks(lambda block: power_spectra(block, window) @ bank, frames(samples, size, hop))
     mel_db = decibels(mel + mel.max() * 1e-8)
@@ -119,3 +119,8 @@ def _shape_weights(bins: int, bin_hz: float) -> tuple[Float32s, Float32s, Float3
     octaves = np.log2(frequency_hz @ averages)
     slope = (octaves - octaves.mean()) / (BANDS * octaves.var())
     return mel_bank(bins, bin_hz), averages, sums, slope.astype(np.float32), float(decibels(widths).mean())
+
+
+@cache
+def _hann(size: int) -> Float32s:
+    return np.hanning(size).astype(np.float32)
