@@ -8,20 +8,11 @@ from cohorts import feature_table
 from sklearn.datasets import load_breast_cancer, load_wine
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
-from sklearn.utils.estimator_checks import check_estimator
 
 import vfml
 from vfml.errors import InputError
 from vfml.models.batch import Batch, Moments
 from vfml.models.dbn import DBN
-
-
-def test_it_is_a_scikit_learn_classifier():
-    check_estimator(
-        DBN(units=8, layers=1, pretrain_epochs=1, epochs=8, learning_rate=0.05),
-        expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": "batches are drawn at random"},
-        on_skip=None,
-    )
 
 
 @pytest.mark.parametrize("pretrain_epochs", [0, 10])

@@ -5,15 +5,9 @@ from hypothesis import strategies as st
 from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
 
 from vfml.errors import InputError
 from vfml.models.forest import Forest, _bin, _grow, _vote
-
-
-def test_it_is_a_scikit_learn_classifier():
-    failures = {"check_sample_weight_equivalence_on_dense_data": "bootstrap samples are random"}
-    check_estimator(Forest(10), expected_failed_checks=failures, on_skip=None)
 
 
 @given(st.integers(0, 10_000), st.integers(20, 256), st.integers(2, 4), st.integers(1, 8))

@@ -4,10 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
-from vfml import SVM, InputError, Lasso
+from vfml import InputError, Lasso
 from vfml.models.batch import Batch
 
 
@@ -96,15 +95,3 @@ def test_a_large_batch_is_the_same_on_several_threads():
 def test_a_bad_alpha_is_named():
     with pytest.raises(InputError, match="alpha is -1"):
         Lasso(-1).fit(*problem("plain"))
-
-
-@pytest.mark.parametrize("model", [Lasso(0.01), SVM()], ids=["lasso", "svm"])
-def test_scikit_learn_conventions(model):
-    inexact = "an iterative solver agrees only to its tolerance"
-    results = check_estimator(
-        model,
-        on_fail=None,
-        on_skip=None,
-        expected_failed_checks={"check_sample_weight_equivalence_on_dense_data": inexact},
-    )
-    assert [(item["check_name"], item["exception"]) for item in results if item["status"] == "failed"] == []

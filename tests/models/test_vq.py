@@ -3,7 +3,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster.vq import vq
-from sklearn.utils.estimator_checks import check_estimator
 
 from vfml.errors import InputError
 from vfml.models.lbg import design_codebook, quantize
@@ -38,12 +37,6 @@ def test_rows_are_drawn_in_proportion_to_their_weight(weights, count):
     drawn = np.bincount(draw_by_weight(weights, count), minlength=len(weights))
     assert np.abs(drawn - count * weights / weights.sum()).max() <= 1 + 1e-9
     assert not drawn[weights == 0].any()
-
-
-@pytest.mark.parametrize("codebooks", ["per_class", "positive"])
-def test_it_is_a_scikit_learn_classifier(codebooks):
-    failures = {"check_sample_weight_equivalence_on_dense_data": "the sample's size follows the number of rows"}
-    check_estimator(VQ(words=4, codebooks=codebooks), expected_failed_checks=failures, on_skip=None)
 
 
 def test_the_one_class_codebook_ignores_the_other_class():

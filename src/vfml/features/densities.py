@@ -6,11 +6,11 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
 
 from vfml.errors import Unusable, require_choice, require_number
 from vfml.features.audio import AudioExtractor
 from vfml.features.base import Measured
+from vfml.models.base import LabelFreeTransformer, check_rows
 from vfml.signals.arrays import Float32s
 from vfml.signals.biomechanics import CYCLE_MEASURES, LEAST_TREMOR_SPAN_S, cycle_measures
 
@@ -95,10 +95,10 @@ class Densities(AudioExtractor):
 
 def sketches(X: Any) -> np.ndarray:
     """The rows of ``Densities`` as (recordings, measures, percentiles)."""
-    return np.asarray(X, dtype=float).reshape(len(X), len(CYCLE_MEASURES), len(PERCENTILES))
+    return np.asarray(X, dtype=float).reshape(len(X), -1, len(PERCENTILES))
 
 
-class Histograms(TransformerMixin, BaseEstimator):
+class Histograms(LabelFreeTransformer):
     """Each measure's density over 0 to 1, where 0 and 1 are its least and greatest value in any training recording.
 
     Cycles beyond those limits count in the outer bins. A missing measure stays missing.
@@ -108,35 +108,39 @@ class Histograms(TransformerMixin, BaseEstimator):
         self.bins = bins
 
     def fit(self, X: Any, y: object = None) -> Self:
+        """Take each measure's limits from the rows of ``Densities``."""
+        values = sketches(check_rows(self, X, fitting=True))
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "All-NaN slice")  # no recording is long enough for tremor
-            self.low_, self.high_ = np.nanmin(sketches(X), axis=(0, 2)), np.nanmax(sketches(X), axis=(0, 2))
+            self.low_, self.high_ = np.nanmin(values, axis=(0, 2)), np.nanmax(values, axis=(0, 2))
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        scaled = (sketches(X) - self.low_[:, None]) / np.maximum(self.high_ - self.low_, 1e-12)[:, None]
-        rows = scaled.reshape(-1, len(PERCENTILES))
+        """(recordings, measures x bins)"""
+        values = sketches(check_rows(self, X))
+        spans = np.maximum(self.high_ - self.low_, 1e-12)
+        scaled = (values - self.low_[:, None]) / spans[:, None]
+        rows = scaled.reshape(-1, len(PERCENTILES))  # one for each recording and measure
         bins = np.clip(np.nan_to_num(rows) * self.bins, 0, self.bins - 1).astype(int)
-        counts = np.bincount(
-            (bins + self.bins * np.arange(len(rows))[:, None]).ravel(), minlength=len(rows) * self.bins
-        )
-        density = counts.reshape(len(rows), self.bins) * (self.bins / len(PERCENTILES))
+        # Numbering the bins on from row to row lets one count serve all rows.
+        numbered = bins + self.bins * np.arange(len(rows))[:, None]
+        counts = np.bincount(numbered.ravel(), minlength=len(rows) * self.bins).reshape(len(rows), self.bins)
+        density = counts * (self.bins / len(PERCENTILES))
         density[np.isnan(rows[:, 0])] = np.nan
-        return density.reshape(len(scaled), -1)
+        return density.reshape(len(values), -1)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """Such as ``jitter_percent_bin1``."""
         return np.array([f"{measure}_bin{n + 1}" for measure in CYCLE_MEASURES for n in range(self.bins)], object)
 
 
-class MeansAndDeviations(TransformerMixin, BaseEstimator):
+class MeansAndDeviations(LabelFreeTransformer):
     """Each measure's mean and SD. There is nothing to learn."""
 
-    def fit(self, X: Any, y: object = None) -> Self:
-        self.n_features_in_ = np.shape(X)[1]
-        return self
-
     def transform(self, X: Any) -> np.ndarray:
-        return np.stack([sketches(X).mean(axis=2), sketches(X).std(axis=2)], axis=2).reshape(len(X), -1)
+        """(recordings, measures x 2)"""
+        values = sketches(check_rows(self, X))
+        return np.stack([values.mean(axis=2), values.std(axis=2)], axis=2).reshape(len(values), -1)
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
         return np.array([f"{measure}_{moment}" for measure in CYCLE_MEASURES for moment in ("mean", "sd")], object)

@@ -5,19 +5,41 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
-from vfml.errors import InputError
-from vfml.models.batch import Batch, against_rest, check_training, class_of
+from vfml.errors import InputError, require_number
+from vfml.models.base import Classifier, check_training
+from vfml.models.batch import Batch, against_rest
 from vfml.models.svm import SVM, SVMFits
 from vfml.search.space import Space
+from vfml.signals.arrays import Float64s, Floats
+
+_MOST_FOLDS_AT_ONCE = 10  # every fit of a batch is repeated once for each bag, which takes memory
 
 
-class BaggedSVM(ClassifierMixin, BaseEstimator):
-    """The mean decision value of ``n_estimators`` SVMs, each on a bootstrap sample.
+class BaggedSVM(Classifier):
+    """The mean decision value of several SVMs, each on a bootstrap sample.
 
     Samples are drawn within each class. scikit-learn's bagging draws across them, and can lose a small class.
+
+    Parameters
+    ----------
+    C
+        The cost of each ``SVM``, whose other settings are the defaults.
+    n_estimators
+        The number of samples.
+    random_state
+        The seed of the samples.
+
+    Attributes
+    ----------
+    members_ : list of list of SVM
+        One list for two classes, else one for each.
+
+    Examples
+    --------
+    >>> model = BaggedSVM(n_estimators=5, random_state=0).fit([[-2], [-1], [1], [2]], ["low", "low", "high", "high"])
+    >>> model.predict([[-1.5], [1.5]]).tolist()
+    ['low', 'high']
     """
 
     description: ClassVar[str] = "ensemble of bagged support vector machines"
@@ -29,34 +51,31 @@ class BaggedSVM(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` (rows, columns) of the classes ``y``."""
         X, labels, weights = check_training(self, X, y, sample_weight)
         self.members_ = [
-            [SVM(self.C).fit(X[bag > 0], own[bag > 0], bag[bag > 0]) for bag in self.bags(weights, own)]
-            for own in against_rest(labels)
+            [SVM(self.C).fit(X[bag > 0], binary[bag > 0], bag[bag > 0]) for bag in self.bags(weights, binary)]
+            for binary in against_rest(labels)
         ]
         return self
 
-    def fit_many(self, X: np.ndarray) -> "_BaggedFits | None":
+    def fit_many(self, X: Floats) -> "_BaggedFits | None":
+        """See ``vfml.models.batch``. ``None`` if the kernel would not fit in memory."""
         fits = SVM(self.C).fit_many(X)
         return None if fits is None else _BaggedFits(self, fits)
 
-    def bags(self, weights: np.ndarray, y: np.ndarray) -> np.ndarray:
+    def bags(self, weights: Floats, y: np.ndarray) -> Float64s:
         """(bags, rows): the weights of bootstrap samples from the rows that have weight."""
-        if not (isinstance(self.n_estimators, int) and self.n_estimators > 0):
-            raise InputError(f"model.n_estimators is {self.n_estimators!r}. Give a whole number above 0.")
+        require_number("model.n_estimators", self.n_estimators, at_least=1, whole=True)
         random, counts = np.random.default_rng(self.random_state), np.zeros((self.n_estimators, len(y)))
         for label in (0, 1):
             rows = np.flatnonzero((weights > 0) & (y == label))
             counts[:, rows] = random.multinomial(len(rows), np.full(len(rows), 1 / len(rows)), self.n_estimators)
         return counts * weights
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        scores = np.mean([[member.decision_function(X) for member in bag] for bag in self.members_], axis=1).T
-        return scores[:, 0] if scores.shape[1] == 1 else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        return class_of(self.decision_function(X), self)
+    def _scores(self, X: Floats) -> Floats:
+        by_member = [[member._scores(X)[:, 0] for member in members] for members in self.members_]
+        return np.mean(by_member, axis=1).T  # from (labellings, members, rows)
 
 
 class _BaggedFits:
@@ -65,13 +84,14 @@ class _BaggedFits:
     threads = True
 
     def __init__(self, model: BaggedSVM, fits: SVMFits) -> None:
-        self.model, self.fits, self.moments, self.folds_at_once = model, fits, fits.moments, min(fits.folds_at_once, 10)
+        self.model, self.fits, self.moments = model, fits, fits.moments
+        self.folds_at_once = min(fits.folds_at_once, _MOST_FOLDS_AT_ONCE)
 
-    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> np.ndarray:
+    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> Float64s:
         if any(candidate.keys() - {"C"} for candidate in candidates):
             raise InputError("search.space can tune only C for bagged_svm.")
-        count = self.model.n_estimators
-        weights = np.concatenate([self.model.bags(own, batch.y) for own in batch.weights])
-        each = {name: np.repeat(getattr(batch, name), count, axis=0) for name in ("tested", "fold", "alike")}
-        scores = self.fits.decide(replace(batch, weights=weights, **each), candidates)  # type: ignore[arg-type]
-        return scores.reshape(len(candidates), len(batch.weights), count, -1).mean(axis=2)
+        bags = self.model.n_estimators
+        weights = np.concatenate([self.model.bags(of_fit, batch.y) for of_fit in batch.weights])  # (fits x bags, rows)
+        tested, fold, alike = batch.tested.repeat(bags, axis=0), batch.fold.repeat(bags), batch.alike.repeat(bags)
+        scores = self.fits.decide(replace(batch, weights=weights, tested=tested, fold=fold, alike=alike), candidates)
+        return scores.reshape(len(candidates), len(batch.weights), bags, len(batch.y)).mean(axis=2)

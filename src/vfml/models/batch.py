@@ -7,6 +7,7 @@ Labels are always binary: with more classes, evaluation asks for each against th
 
 Other optional class attributes of an estimator:
 
+- ``description``: what a methods section calls it.
 - ``search_space``: see ``vfml.search.space``.
 - ``standardize = False``: its input is imputed but not scaled.
 - ``needs_features``: the only feature sets that it can use, such as ``("kymogram",)``.
@@ -18,8 +19,13 @@ from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, validate_data
+
+from vfml.signals.arrays import Bools, Float64s, Floats, Indices
+
+TYPICAL_ROWS = 256
+"""About this many evenly spaced rows stand for a column wherever only its rough size matters."""
+_ROUNDING_SHARE = 1e-13  # a variance under this share of the mean square is float64 rounding: the column is constant
+_LEAST_RUN_ROWS = 8  # summing each run of rows first pays only if runs are this long on average
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +35,10 @@ class Scaling:
     A missing value stands for the mean. A column that is constant in a training set has an infinite SD there.
     """
 
-    mean: np.ndarray
-    scale: np.ndarray
+    mean: Float64s
+    scale: Float64s
 
-    def apply(self, X: np.ndarray, fold: int) -> np.ndarray:
+    def apply(self, X: Floats, fold: int) -> Float64s:
         """Imputed and standardised rows, as one fold's models see them."""
         return np.nan_to_num((X - self.mean[fold]) / self.scale[fold], copy=False)
 
@@ -43,27 +49,27 @@ class Batch:
 
     y: np.ndarray
     """(rows,) of 0 and 1."""
-    weights: np.ndarray
+    weights: Floats
     """(fits, rows) float32 sample weights, 0 for a row outside that fit's training set."""
-    tested: np.ndarray
+    tested: Bools
     """(fits, rows) bool: where decision values are wanted."""
-    fold: np.ndarray
+    fold: Indices
     """(fits,) which of the outer folds in ``scaling`` each fit belongs to."""
     scaling: Scaling
     """The same object for the inner and outer batches of the same folds, so work may be cached on it."""
-    alike: np.ndarray
+    alike: Indices
     """(fits,) equal for fits that share most of their training rows."""
     tuning: bool = False
     """These are inner folds, which rank candidates and calibrate, so that a solver may stop a little sooner."""
 
 
 class ManyFits(Protocol):
-    """It may also have ``folds_at_once``, the most outer folds to put in one batch."""
+    """What ``fit_many`` returns. It may also have ``folds_at_once``, the most outer folds to put in one batch."""
 
     threads: bool
     """Whether ``decide`` mostly runs without the GIL. It must then be safe to call from several threads."""
 
-    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> np.ndarray:
+    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> Float64s:
         """Decision values (candidates, fits, rows), positive for class 1; only ``tested`` entries are read.
 
         Each candidate overrides some of the estimator's parameters.
@@ -74,66 +80,56 @@ class ManyFits(Protocol):
 class Moments:
     """Weighted column statistics of one matrix under many weightings, as matrix products."""
 
-    def __init__(self, X: np.ndarray) -> None:
+    def __init__(self, X: Floats) -> None:
         missing = np.isnan(X)
         self.gaps = np.flatnonzero(missing.any(axis=0))
         """The columns with missing values."""
         self.missing = missing[:, self.gaps]
-        # A middle value as the origin keeps the squares accurate, whatever offsets and outliers a column has.
-        sample = np.sort(X[:: max(1, len(X) // 256)], axis=0)
-        middle = (~np.isnan(sample)).sum(axis=0) // 2
-        self.origin = np.nan_to_num(sample[np.minimum(middle, len(sample) - 1), np.arange(X.shape[1])]).astype(float)
+        """(rows, gaps)"""
+        sample = np.sort(X[:: max(1, len(X) // TYPICAL_ROWS)], axis=0)  # missing values sort last
+        middle_row = np.count_nonzero(~np.isnan(sample), axis=0) // 2
+        self.origin = np.nan_to_num(sample[middle_row, np.arange(X.shape[1])]).astype(float)
+        """(columns,) rough medians. Measured from them, squares stay accurate whatever the offsets and outliers."""
         self.centred = X - self.origin
-        """Missing values are 0 here."""
+        """(rows, columns). Missing values are 0 here."""
         if self.gaps.size:
             self.centred[missing] = 0.0
 
     @cached_property
-    def _squares(self) -> np.ndarray:
+    def _squares(self) -> Float64s:
         return np.square(self.centred)
 
-    def scaling(self, weights: np.ndarray) -> Scaling:
+    def scaling(self, weights: Floats) -> Scaling:
         """The scaling of each row of ``weights`` (folds, rows)."""
-        # A subject's rows lie together and weigh the same, so each such run is summed once for all folds.
-        starts = np.flatnonzero(np.append(True, (weights[:, 1:] != weights[:, :-1]).any(axis=0)))
-        totals = weights.sum(axis=1, keepdims=True, dtype=float)
-        if len(starts) > len(self.centred) // 8:
-            shares, sums = weights / totals, (self.centred, self._squares, ~self.missing)
-        else:
-            shares, runs = weights[:, starts] / totals, np.split(self.centred, starts[1:])
-            sums = (
-                np.array([run.sum(axis=0) for run in runs]),
-                np.array([np.einsum("ij,ij->j", run, run) for run in runs]),
-                np.add.reduceat(~self.missing, starts, dtype=float),
-            )
-        first, second = shares @ sums[0], shares @ sums[1]
-        present = np.ones_like(first)
-        present[:, self.gaps] = shares @ sums[2]
-        mean = first / np.maximum(present, 1e-300)
-        variance = second - first * mean
-        scale = np.where(variance > 1e-13 * second, np.sqrt(np.abs(variance)), np.inf)
+        starts, sums, squares, counts = self._run_totals(weights)
+        shares = weights[:, starts] / weights.sum(axis=1, keepdims=True, dtype=float)  # (folds, runs)
+        # Each of the rest is (folds, columns).
+        weighted_sum, mean_square = shares @ sums, shares @ squares
+        share_present = np.ones_like(weighted_sum)
+        share_present[:, self.gaps] = shares @ counts
+        mean = weighted_sum / np.maximum(share_present, 1e-300)
+        # A missing value stands for the mean, so it adds weight and no spread.
+        variance = mean_square - weighted_sum * mean
+        scale = np.where(variance > _ROUNDING_SHARE * mean_square, np.sqrt(np.abs(variance)), np.inf)
         return Scaling(mean + self.origin, scale)
 
+    def _run_totals(self, weights: Floats) -> tuple[Indices | slice, Float64s, Float64s, np.ndarray]:
+        """A subject's rows lie together and weigh the same in every fold, so each such run is summed only once.
 
-def check_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Validate the arguments of ``fit`` and set ``classes_``. Returns the matrix, class numbers and weights."""
-    X, y = validate_data(estimator, X, y, dtype=[np.float64, np.float32])
-    check_classification_targets(y)
-    weights = np.ones(len(X)) if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
-    if weights.shape != (len(X),) or not weights.any():
-        raise ValueError(f"sample_weight needs one weight for each of the {len(X)} rows, and not all zero.")
-    estimator.classes_, labels = np.unique(y, return_inverse=True)
-    if len(np.unique(labels[weights > 0])) < max(2, len(estimator.classes_)):
-        raise ValueError("Fitting needs weight in every class, and more than one class.")
-    return X, labels, weights
+        Returns the first row of each run, its sums and sums of squares (runs, columns), and its count of values that
+        are present (runs, gaps). Where runs are short, each row is a run.
+        """
+        weight_changes = (weights[:, 1:] != weights[:, :-1]).any(axis=0)
+        starts = np.flatnonzero(np.append(True, weight_changes))
+        if len(starts) > len(self.centred) // _LEAST_RUN_ROWS:
+            return slice(None), self.centred, self._squares, ~self.missing
+        runs = np.split(self.centred, starts[1:])
+        sums = np.array([run.sum(axis=0) for run in runs])
+        squares = np.array([np.einsum("ij,ij->j", run, run) for run in runs])
+        return starts, sums, squares, np.add.reduceat(~self.missing, starts, dtype=float)
 
 
 def against_rest(labels: np.ndarray) -> list[np.ndarray]:
     """The binary labellings that make up a problem: one for two classes, else one for each."""
     count = int(labels.max()) + 1
     return [(labels == label).astype(np.int8) for label in (range(count) if count > 2 else [1])]
-
-
-def class_of(scores: np.ndarray, estimator: Any) -> np.ndarray:
-    """The classes that an estimator's decision values point to."""
-    return estimator.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)]

@@ -15,15 +15,18 @@ _LEAVES = {"low": 1, "high": 10, "log": True}
 
 
 def neighbours(n_neighbors: int = 7, **params: Any) -> KNeighborsClassifier:
+    """scikit-learn's k-nearest-neighbours classifier, which takes ``params``."""
     return KNeighborsClassifier(n_neighbors, **params)
 
 
 def perceptron(**params: Any) -> MLPClassifier:
+    """scikit-learn's perceptron, small and strongly penalised unless ``params`` say otherwise."""
     defaults = {"hidden_layer_sizes": (32,), "alpha": 1.0, "solver": "lbfgs", "max_iter": 100}
     return MLPClassifier(**defaults | params)
 
 
 def bagged_trees(n_estimators: int = 50, **params: Any) -> Forest:
+    """A ``Forest`` that tries every column at each split."""
     return Forest(n_estimators, max_features=1.0, **params)
 
 

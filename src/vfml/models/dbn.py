@@ -1,5 +1,6 @@
 """A deep belief network: stacked RBMs, pre-trained one by one, then fine-tuned as a classifier."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
@@ -7,18 +8,19 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from vfml.errors import InputError
+from vfml.errors import require_number
 from vfml.models import rbm
-from vfml.models.batch import Batch, check_training
-from vfml.models.logits import LogitClassifier
+from vfml.models.base import LogitClassifier, check_training
+from vfml.models.batch import Batch
 from vfml.models.resampling import balance_classes, draw_by_weight
 from vfml.search.space import Space
+from vfml.signals.arrays import Float32s, Float64s, Floats, Indices
 
 EPOCH_ROWS = (128, 4096)
 """An epoch draws as many rows as there are to train on, within these limits."""
 
+# Whole limits mean a whole number.
 _LIMITS = {
     "units": (1, 4096),
     "layers": (1, 8),
@@ -33,16 +35,41 @@ _LIMITS = {
 # A stack larger than this no longer fits the processor's cache, and trains slower than its halves.
 _STACK_WEIGHTS = 100_000
 _STACK_CELLS = 20_000_000  # each member may hold its own scaled copy of the matrix
+_LEAST_UNITS = 4  # halving stops here
 
 
 class DBN(LogitClassifier):
     """A Gaussian-Bernoulli RBM under Bernoulli RBMs, with a softmax on top (Hinton and colleagues, 2006).
 
-    The first hidden layer has ``units`` units, and each further one half as many. Each RBM gets ``pretrain_epochs`` of
-    contrastive divergence; with 0 the network is a plain sigmoid perceptron. Then ``epochs`` of backpropagation train
-    the whole. Classes are drawn equally often, and rows in proportion to their weights. Inputs should be
-    standardised.
+    Each RBM is pre-trained by contrastive divergence, and backpropagation then trains the whole. Classes are drawn
+    equally often, and rows in proportion to their weights. Inputs should be standardised.
 
+    Parameters
+    ----------
+    units
+        The width of the first hidden layer. Each further one is half as wide.
+    layers
+        The number of RBMs.
+    pretrain_epochs, pretrain_rate
+        The epochs and learning rate of each RBM. With 0 epochs the network is a plain sigmoid perceptron.
+    gibbs_steps
+        The k of CD-k.
+    epochs, learning_rate
+        Of fine-tuning. The rate falls to zero over the second half.
+    weight_decay
+        Decoupled, and in fine-tuning only.
+    batch_size
+        Rows in one step.
+    random_state
+        The seed of the first weights and of the batches.
+
+    Attributes
+    ----------
+    coefs_, intercepts_ : list of numpy.ndarray
+        Each layer's weights (inputs, units) and biases (1, units), the softmax last.
+
+    Examples
+    --------
     >>> X = np.random.default_rng(0).normal(size=(200, 4))
     >>> DBN().fit(X, X[:, 0] > 0).predict([[2, 0, 0, 0], [-2, 0, 0, 0]])
     array([ True, False])
@@ -82,7 +109,8 @@ class DBN(LogitClassifier):
         self.batch_size = batch_size
         self.random_state = random_state
 
-    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` (rows, columns) of the classes ``y``."""
         X, labels, weights = check_training(self, X, y, sample_weight)
         self._check_settings()
         inputs = _squash(X)
@@ -91,27 +119,25 @@ class DBN(LogitClassifier):
         self.intercepts_ = [layer.bias[0] for layer in layers]
         return self
 
-    def fit_many(self, X: np.ndarray) -> "_Folds":
+    def fit_many(self, X: Floats) -> "_Folds":
         """Train many folds' networks as stacks; see ``vfml.models.batch``."""
         return _Folds(self, X)
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
-        check_is_fitted(self)
+    def _logits(self, X: Floats) -> Floats:
         layers = [rbm.Layer(*arrays) for arrays in zip(self.coefs_, self.intercepts_, strict=True)]
-        return _forward(layers, validate_data(self, X, reset=False))
+        return _forward(layers, X)
 
     def _check_settings(self) -> None:
         for name, (low, high) in _LIMITS.items():
-            value = getattr(self, name)
-            kind, types = ("whole number", (int, np.integer)) if isinstance(low, int) else ("number", (int, float))
-            if not (isinstance(value, types) and low <= value <= high):
-                raise InputError(f"model.{name} is {value!r}. Give a {kind} from {low:g} to {high:g}.")
+            require_number(f"model.{name}", getattr(self, name), at_least=low, at_most=high, whole=isinstance(low, int))
 
-    def _steps_per_epoch(self, weights: np.ndarray) -> np.ndarray:
-        return -(-np.clip(np.count_nonzero(weights, axis=1), *EPOCH_ROWS) // self.batch_size)
+    def _steps_per_epoch(self, weights: Floats) -> Indices:
+        """(fits,), of weights (fits, rows)."""
+        rows = np.clip(np.count_nonzero(weights, axis=1), *EPOCH_ROWS)
+        return np.ceil(rows / self.batch_size).astype(int)
 
     def _train(
-        self, inputs: Callable[[np.ndarray], np.ndarray], columns: int, labels: np.ndarray, weights: np.ndarray
+        self, inputs: Callable[[Indices], Float32s], columns: int, labels: Indices, weights: Floats
     ) -> list[rbm.Layer]:
         """One network for each row of ``weights``, all with equally long epochs.
 
@@ -122,13 +148,15 @@ class DBN(LogitClassifier):
         count = int(self._steps_per_epoch(weights)[0]) * self.batch_size
         weights = balance_classes(weights, labels)
 
-        def batches(epochs: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+        def batches(epochs: int, rng: np.random.Generator) -> Iterator[Indices]:
             for _ in range(epochs):
                 offset = rng.uniform(0, 0.999)
                 rows = np.stack([draw_by_weight(member, count, offset) for member in weights])
-                yield from rows[:, rng.permutation(count)].reshape(len(rows), -1, self.batch_size).swapaxes(0, 1)
+                shuffled = rows[:, rng.permutation(count)]  # (stack, count)
+                for first in range(0, count, self.batch_size):
+                    yield shuffled[:, first : first + self.batch_size]
 
-        widths = [columns, *(max(self.units >> depth, min(self.units, 4)) for depth in range(self.layers))]
+        widths = [columns, *(max(self.units >> depth, min(self.units, _LEAST_UNITS)) for depth in range(self.layers))]
         layers = [rbm.Layer.random(len(weights), *shape, start) for shape in pairwise(widths)]
         for depth in range(self.layers):
             rbm.pretrain(
@@ -153,42 +181,47 @@ class DBN(LogitClassifier):
 
 @dataclass(frozen=True, eq=False)
 class _Folds:
+    """Fits with equally long epochs train as one stack."""
+
     network: DBN
-    X: np.ndarray
+    X: Floats
     threads = False
     folds_at_once = 5
 
-    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> np.ndarray:
+    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> Float64s:
         decisions = np.zeros((len(candidates), *batch.weights.shape))
         for candidate, out in zip(candidates, decisions, strict=True):
             network = clone(self.network).set_params(**candidate)
             network._check_settings()
             steps = network._steps_per_epoch(batch.weights)
-            size = (self.X.shape[1] + network.units // 2) * network.units
-            room = max(1, min(_STACK_WEIGHTS // size, _STACK_CELLS // self.X.size))
+            member_weights = (self.X.shape[1] + network.units // 2) * network.units
+            most_members = max(1, min(_STACK_WEIGHTS // member_weights, _STACK_CELLS // self.X.size))
             for length in np.unique(steps):
                 alike = np.flatnonzero(steps == length)
-                for fits in np.array_split(alike, -(-len(alike) // room)):
+                for fits in np.array_split(alike, math.ceil(len(alike) / most_members)):
                     self._decide_stack(network, batch, fits, out)
         return decisions
 
-    def _decide_stack(self, network: DBN, batch: Batch, fits: np.ndarray, out: np.ndarray) -> None:
-        folds, view = np.unique(batch.fold[fits], return_inverse=True)
-        tables = np.stack([_squash(batch.scaling.apply(self.X, fold)) for fold in folds])
-        stack = network._train(
-            lambda rows: tables[view[:, None], rows], self.X.shape[1], batch.y.astype(int), batch.weights[fits]
-        )
+    def _decide_stack(self, network: DBN, batch: Batch, fits: Indices, out: Float64s) -> None:
+        """Train these ``fits`` together, and fill their part of ``out`` (fits, rows)."""
+        folds, table_of_member = np.unique(batch.fold[fits], return_inverse=True)
+        tables = np.stack([_squash(batch.scaling.apply(self.X, fold)) for fold in folds])  # (folds, rows, columns)
+
+        def inputs(rows: Indices) -> Float32s:
+            return tables[table_of_member[:, None], rows]
+
+        stack = network._train(inputs, self.X.shape[1], batch.y.astype(int), batch.weights[fits])
         for member, fit in enumerate(fits):
             layers = [rbm.Layer(layer.weights[member], layer.bias[member]) for layer in stack]
             logits = _forward(layers, batch.scaling.apply(self.X[batch.tested[fit]], batch.fold[fit]))
             out[fit, batch.tested[fit]] = logits[:, 1] - logits[:, 0]
 
 
-def _squash(values: np.ndarray) -> np.ndarray:
+def _squash(values: Floats) -> Float32s:
     """Nearly linear within 2 SD, logarithmic beyond: Gaussian units cannot model a rough voice 20 SD out."""
     return 3 * np.arcsinh(values.astype(np.float32) / 3)
 
 
-def _forward(layers: list[rbm.Layer], X: np.ndarray) -> np.ndarray:
-    # In double precision, so that a row's score does not depend on the rows beside it.
+def _forward(layers: list[rbm.Layer], X: Floats) -> Floats:
+    """Logits (rows, classes), in double precision so that a row's score does not depend on the rows beside it."""
     return layers[-1].linear(rbm.activations(layers[:-1], _squash(X).astype(float))[-1])

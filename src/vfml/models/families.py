@@ -4,17 +4,16 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import config_context
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
-from vfml.errors import InputError, suggest
+from vfml.errors import require_choice
 from vfml.models.bagging import BaggedSVM
-from vfml.models.batch import check_training, class_of
+from vfml.models.base import Classifier, check_training
 from vfml.models.classic import perceptron
 from vfml.models.forest import Forest
 from vfml.models.resampling import balance_classes
 from vfml.models.svm import SVM
 from vfml.search.space import Space
+from vfml.signals.arrays import Floats
 
 FAMILIES = {
     "svm": "SVM",
@@ -25,13 +24,36 @@ FAMILIES = {
 }
 
 
-class Families(ClassifierMixin, BaseEstimator):
-    """The candidates of Fagherazzi and colleagues (2022).
+class Families(Classifier):
+    """The candidates of Fagherazzi and colleagues (2022), as one classifier.
 
-    ``C`` serves the SVMs, ``n_estimators`` and ``min_samples_leaf`` the trees, and ``alpha`` the perceptron. Folds that
-    choose different families are pooled, so every decision value lies between -1 and 1 with the boundary at 0: it is
-    2p - 1 for a probability, and the hyperbolic tangent of an SVM's margin. The classes weigh equally, so that 0
-    means the same in every family.
+    Folds that choose different families are pooled, so every decision value lies between -1 and 1 with the boundary at
+    0: it is 2p - 1 for a probability, and the hyperbolic tangent of an SVM's margin. The classes weigh equally, so that
+    0 means the same in every family.
+
+    Parameters
+    ----------
+    family
+        ``svm``, ``bagged_svm``, ``bagged_trees``, ``rf`` or ``mlp``.
+    C
+        The cost of the SVMs.
+    n_estimators, min_samples_leaf
+        The number of trees, and the fewest rows in a leaf.
+    alpha
+        The perceptron's L2 penalty.
+    random_state
+        The seed of the chosen family.
+
+    Attributes
+    ----------
+    model_ : estimator
+        The fitted member of the family.
+
+    Examples
+    --------
+    >>> model = Families(family="rf", random_state=0).fit([[0], [1], [8], [9]], ["low", "low", "high", "high"])
+    >>> model.predict([[2], [7]]).tolist()
+    ['low', 'high']
     """
 
     description: ClassVar[str] = "choice among five model families"
@@ -61,31 +83,26 @@ class Families(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` (rows, columns) of the classes ``y``."""
         X, labels, weights = check_training(self, X, y, sample_weight)
         # Checked above. On a few dozen rows, each bagged machine's own checks would cost more than its fit.
         with config_context(assume_finite=True):
             self.model_ = self._member().fit(X, labels, sample_weight=balance_classes(weights, labels))
         return self
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        if hasattr(self.model_, "decision_function"):
-            return np.tanh(self.model_.decision_function(X))
+    def _scores(self, X: Floats) -> Floats:
+        if isinstance(self.model_, Classifier):
+            return np.tanh(self.model_._scores(X))
         margins = 2 * self.model_.predict_proba(X) - 1
-        return margins[:, 1] if len(self.classes_) == 2 else margins
-
-    def predict(self, X: Any) -> np.ndarray:
-        return class_of(self.decision_function(X), self)
+        return margins[:, 1:] if len(self.classes_) == 2 else margins
 
     def _member(self) -> Any:
-        match self.family:
-            case "svm":
-                return SVM(C=self.C)
-            case "bagged_svm":
-                return BaggedSVM(self.C, n_estimators=10, random_state=self.random_state)
-            case "rf" | "bagged_trees":
-                tried = "sqrt" if self.family == "rf" else 1.0
-                return Forest(self.n_estimators, tried, self.min_samples_leaf, self.random_state)
-            case "mlp":
-                return perceptron(alpha=self.alpha, max_iter=30, random_state=self.random_state)
-        raise InputError(f"model.family is '{self.family}'. {suggest(str(self.family), FAMILIES)}")
+        require_choice("model.family", self.family, FAMILIES)
+        if self.family == "svm":
+            return SVM(C=self.C)
+        if self.family == "bagged_svm":
+            return BaggedSVM(self.C, n_estimators=10, random_state=self.random_state)
+        if self.family == "mlp":
+            return perceptron(alpha=self.alpha, max_iter=30, random_state=self.random_state)
+        max_features = "sqrt" if self.family == "rf" else 1.0
+        return Forest(self.n_estimators, max_features, self.min_samples_leaf, self.random_state)

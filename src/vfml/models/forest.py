@@ -8,25 +8,42 @@ no node sorts anything. With more than 256 rows a split can only fall between 25
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba import boolean, njit
+from numba.extending import intrinsic
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from vfml.errors import InputError
-from vfml.models.batch import check_training
+from vfml.errors import InputError, require_number
+from vfml.models.base import check_rows, check_training
 from vfml.search.space import Space
+from vfml.signals.arrays import Float32s, Float64s, Indices
 
 MAX_TREES = 100_000
-_BINS = 256
+_BINS = 256  # so that a bin is one byte
 
 
 class Forest(ClassifierMixin, BaseEstimator):
-    """``max_features`` is ``"sqrt"`` or the share of columns tried at each split; at 1.0 this is bagged trees.
+    """A random forest. Bootstrap samples are drawn in proportion to the sample weights.
 
-    Bootstrap samples are drawn in proportion to the sample weights.
+    Parameters
+    ----------
+    n_estimators
+        The number of trees.
+    max_features
+        ``sqrt``, or the share of columns tried at each split. At 1.0 this is bagged trees.
+    min_samples_leaf
+        The fewest distinct rows in a leaf.
+    random_state
+        The seed of the samples and of the columns tried.
 
-    >>> Forest().fit([[0], [1], [8], [9]], ["low", "low", "high", "high"]).predict([[2], [7]]).tolist()
+    Attributes
+    ----------
+    feature_importances_ : numpy.ndarray
+        Each column's share of the Gini gain.
+
+    Examples
+    --------
+    >>> forest = Forest(random_state=0).fit([[0], [1], [8], [9]], ["low", "low", "high", "high"])
+    >>> forest.predict([[2], [7]]).tolist()
     ['low', 'high']
     """
 
@@ -46,60 +63,53 @@ class Forest(ClassifierMixin, BaseEstimator):
 
     @property
     def description(self) -> str:
+        """What a methods section calls it."""
         return "ensemble of bagged decision trees" if self.max_features == 1.0 else "random forest"
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Grow the trees on rows ``X`` (rows, columns) of the classes ``y``."""
         X, labels, weights = check_training(self, X, y, sample_weight)
-        tries = self._checked_tries(X.shape[1])
+        require_number("model.n_estimators", self.n_estimators, at_least=1, at_most=MAX_TREES, whole=True)
+        require_number("model.min_samples_leaf", self.min_samples_leaf, at_least=1, at_most=MAX_TREES, whole=True)
+        tries, least = self._columns_to_try(X.shape[1]), int(self.min_samples_leaf)
         columns = np.ascontiguousarray(X.T, np.float32)
         bins = _bin(columns, np.argsort(columns, axis=1))
-        total = np.cumsum(weights, dtype=float)
+        cumulative = np.cumsum(weights)
         rng = np.random.default_rng(self.random_state)
-        pool, self.feature_importances_, trees = np.arange(X.shape[1]), np.zeros(X.shape[1]), []
+        pool, importances, trees = np.arange(X.shape[1]), np.zeros(X.shape[1]), []
         for seed in rng.integers(2**31, size=self.n_estimators).tolist():
-            drawn = np.searchsorted(total, rng.random(len(X)) * total[-1], side="right")
-            trees.append(
-                _grow(
-                    columns,
-                    bins,
-                    labels.astype(np.int64, copy=False),
-                    len(self.classes_),
-                    np.bincount(drawn, minlength=len(X)),
-                    tries,
-                    int(self.min_samples_leaf),
-                    seed,
-                    pool,
-                    self.feature_importances_,
-                )
-            )
-        self.feature_importances_ /= self.feature_importances_.sum() or 1
-        self.roots_ = np.cumsum([0, *(len(tree[0]) for tree in trees[:-1])])
+            drawn = np.searchsorted(cumulative, rng.random(len(X)) * cumulative[-1], side="right")
+            copies = np.bincount(drawn, minlength=len(X))
+            tree = _grow(columns, bins, labels, len(self.classes_), copies, tries, least, seed, pool, importances)
+            trees.append(tree)
+        self.feature_importances_ = importances / (importances.sum() or 1)
+        # The nodes of all trees lie end to end, and ``roots_`` says where each tree starts.
+        self.roots_ = np.cumsum([0, *(len(features) for features, *_ in trees[:-1])])
         self.features_, self.thresholds_, self.children_, self.shares_ = map(np.concatenate, zip(*trees, strict=True))
         return self
 
-    def predict_proba(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = validate_data(self, X, reset=False, dtype=np.float32, order="C", force_writeable=True)
+    def predict_proba(self, X: Any) -> Float64s:
+        """(rows, classes): the class shares of a row's leaf, averaged over the trees."""
+        X = np.require(check_rows(self, X), np.float32, ["C_CONTIGUOUS", "WRITEABLE"])
         return _vote(X, self.roots_, self.features_, self.thresholds_, self.children_, self.shares_) / len(self.roots_)
 
     def predict(self, X: Any) -> np.ndarray:
-        best = self.predict_proba(X).argmax(axis=1)
-        return self.classes_[best]
+        """(rows,): the likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
-    def _checked_tries(self, columns: int) -> int:
-        for name in ("n_estimators", "min_samples_leaf"):
-            if not (isinstance(value := getattr(self, name), int | np.integer) and 1 <= value <= MAX_TREES):
-                raise InputError(f"model.{name} is {value!r}. Give a whole number from 1 to {MAX_TREES:,}.")
+    def _columns_to_try(self, columns: int) -> int:
         if self.max_features == "sqrt":
             return int(columns**0.5)
+        # A whole number is refused, since scikit-learn would read it as a count of columns.
         if not (isinstance(self.max_features, float) and 0 < self.max_features <= 1):
             raise InputError(f"model.max_features is {self.max_features!r}. Give sqrt, or a share such as 0.3 or 1.0.")
         return max(1, int(self.max_features * columns))
 
 
 @njit(cache=True, nogil=True)
-def _bin(columns: np.ndarray, order: np.ndarray) -> np.ndarray:
-    """Each value's rank in its column, scaled down to a byte. Equal values share a bin."""
+def _bin(columns: Float32s, order: Indices) -> np.ndarray:
+    """Each value's rank in its column, scaled down to a byte. Equal values share a bin. All are (columns, rows)."""
     count = columns.shape[1]
     bins = np.empty(columns.shape, np.uint8)
     for column in range(len(columns)):
@@ -112,94 +122,108 @@ def _bin(columns: np.ndarray, order: np.ndarray) -> np.ndarray:
     return bins
 
 
+@intrinsic
+def _lowest_bit(typing_context: Any, word: Any) -> Any:
+    """The position of an integer's lowest set bit, in one processor instruction. For compiled code only."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(boolean, False))
+
+    return word(word), generate
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def _grow(
-    columns: np.ndarray,
+    columns: Float32s,
     bins: np.ndarray,
-    labels: np.ndarray,
+    labels: Indices,
     classes: int,
-    copies: np.ndarray,
+    copies: Indices,
     tries: int,
     least: int,
     seed: int,
-    pool: np.ndarray,
-    importances: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    pool: Indices,
+    importances: Float64s,
+) -> tuple[np.ndarray, Float64s, np.ndarray, Float64s]:
     """One tree's nodes: feature, threshold, left child (0 for a leaf; the right one follows it) and class shares.
 
-    ``pool`` is a permutation of the columns, shuffled in place. The tree's Gini gains, which sum to 1, are added to
-    ``importances``.
+    ``columns`` and ``bins`` are (columns, rows), and ``copies`` says how often the sample holds each row. A split tries
+    ``tries`` columns, and leaves at least ``least`` distinct rows on each side. ``pool`` is a permutation of the
+    columns, shuffled in place. The tree's Gini gains, which sum to 1, are added to ``importances``.
+
+    A set's purity is the sum of its squared class weights. The best split has the most purity / weight, added over its
+    two sides, which is the least Gini impurity.
     """
     np.random.seed(seed)  # noqa: NPY002 (numba's own generator, one for each thread)
     rows = np.flatnonzero(copies)
-    room = 2 * len(rows)
-    features, children, starts, stops = (
-        np.zeros(room, np.int32),
-        np.zeros(room, np.int32),
-        np.zeros(room, np.int32),
-        np.zeros(room, np.int32),
-    )
-    thresholds, gains, shares = np.zeros(room), np.zeros(room), np.zeros((room, classes))
-    # For each bin: the copies of each class, and then the distinct rows. The scan leaves it zeroed.
-    tally, left, occupied = np.zeros((_BINS, classes + 1)), np.zeros(classes), np.zeros(_BINS // 64, np.int64)
+    most_nodes = 2 * len(rows)
+    features, children = np.zeros(most_nodes, np.int32), np.zeros(most_nodes, np.int32)
+    starts, stops = np.zeros(most_nodes, np.int32), np.zeros(most_nodes, np.int32)  # each node's stretch of ``rows``
+    thresholds, gains, shares = np.zeros(most_nodes), np.zeros(most_nodes), np.zeros((most_nodes, classes))
+    tally = np.zeros((_BINS, classes + 1))  # for each bin: the copies of each class, and then the distinct rows
+    occupied = np.zeros(_BINS // 64, np.int64)  # one bit for each bin, so that a small node skips the empty ones
+    left = np.zeros(classes)  # the copies of each class in the bins scanned so far
     stops[0], nodes, node = len(rows), 1, 0
     while node < nodes:
-        own, held, weight, purity = rows[starts[node] : stops[node]], shares[node], 0.0, 0.0
-        for row in own:
-            held[labels[row]] += copies[row]
+        members, totals, weight, purity = rows[starts[node] : stops[node]], shares[node], 0.0, 0.0
+        for row in members:
+            totals[labels[row]] += copies[row]
             weight += copies[row]
         for label in range(classes):
-            purity += held[label] ** 2
-        best, feature, cut = -1.0, -1, 0
-        for place in range(len(pool) if purity < weight**2 and len(own) >= 2 * least else 0):
-            other = place + int(np.random.random() * (len(pool) - place))  # noqa: NPY002
-            pool[place], pool[other] = pool[other], pool[place]
-            column = bins[pool[place]]
-            for row in own:
+            purity += totals[label] ** 2
+        can_split = purity < weight**2 and len(members) >= 2 * least
+        best, feature, cut, tried = -1.0, -1, 0, 0
+        # Columns that are constant here must not end the tree, so the search goes on until it has a split.
+        while can_split and tried < len(pool) and (tried < tries or feature < 0):
+            # 1. Draw a column that this node has not tried, and tally its bins.
+            drawn = tried + int(np.random.random() * (len(pool) - tried))  # noqa: NPY002
+            pool[tried], pool[drawn] = pool[drawn], pool[tried]
+            column = bins[pool[tried]]
+            for row in members:
                 level = np.int64(column[row])
                 tally[level, labels[row]] += copies[row]
                 tally[level, classes] += 1
                 occupied[level >> 6] |= 1 << (level & 63)
-            below, left_weight = 0.0, 0.0
+            # 2. Move the bins to the left side from the lowest up, which clears the tally, and rate each cut.
+            left_rows, left_weight = 0.0, 0.0
             for word in range(len(occupied)):
-                mask, occupied[word] = occupied[word], 0
-                while mask:
-                    level = 64 * word + trailing_zeros(mask)
-                    mask &= mask - 1
+                bits, occupied[word] = occupied[word], 0
+                while bits:
+                    level = 64 * word + _lowest_bit(bits)
+                    bits &= bits - 1
                     left_purity, right_purity = 0.0, 0.0
                     for label in range(classes):
                         left[label] += tally[level, label]
                         left_weight += tally[level, label]
                         tally[level, label] = 0
                         left_purity += left[label] ** 2
-                        right_purity += (held[label] - left[label]) ** 2
-                    below += tally[level, classes]
+                        right_purity += (totals[label] - left[label]) ** 2
+                    left_rows += tally[level, classes]
                     tally[level, classes] = 0
-                    if least <= below <= len(own) - least:
+                    if least <= left_rows <= len(members) - least:
                         merit = left_purity / left_weight + right_purity / (weight - left_weight)
                         if merit > best:
-                            best, feature, cut = merit, pool[place], level
+                            best, feature, cut = merit, pool[tried], level
             for label in range(classes):
                 left[label] = 0
-            if place + 1 >= tries and feature >= 0:  # columns that are constant here must not end the tree
-                break
+            tried += 1
         if feature >= 0:
-            middle, highest, lowest = 0, -np.inf, np.inf
-            for i in range(len(own)):
-                row = own[i]
+            # 3. Put the left side's rows first, and give each side a node.
+            left_count, left_top, right_bottom = 0, -np.inf, np.inf
+            for place, row in enumerate(members):
                 if bins[feature, row] <= cut:
-                    highest = max(highest, columns[feature, row])
-                    own[i], own[middle] = own[middle], row
-                    middle += 1
+                    left_top = max(left_top, columns[feature, row])
+                    members[place], members[left_count] = members[left_count], row
+                    left_count += 1
                 else:
-                    lowest = min(lowest, columns[feature, row])
-            features[node], thresholds[node], children[node] = feature, (highest + lowest) / 2, nodes
-            starts[nodes], stops[nodes] = starts[node], starts[node] + middle
-            starts[nodes + 1], stops[nodes + 1] = starts[node] + middle, stops[node]
+                    right_bottom = min(right_bottom, columns[feature, row])
+            features[node], thresholds[node], children[node] = feature, (left_top + right_bottom) / 2, nodes
+            starts[nodes], stops[nodes] = starts[node], starts[node] + left_count
+            starts[nodes + 1], stops[nodes + 1] = starts[node] + left_count, stops[node]
             gains[node] = best - purity / weight
             nodes += 2
         for label in range(classes):
-            held[label] /= weight
+            shares[node, label] /= weight
         node += 1
     gained = max(gains.sum(), 1e-12)
     for node in range(nodes):
@@ -210,18 +234,14 @@ def _grow(
 # Checked bounds, because the nodes may come from a saved model.
 @njit(cache=True, nogil=True, boundscheck=True)
 def _vote(
-    X: np.ndarray,
-    roots: np.ndarray,
-    features: np.ndarray,
-    thresholds: np.ndarray,
-    children: np.ndarray,
-    shares: np.ndarray,
-) -> np.ndarray:
+    X: Float32s, roots: Indices, features: np.ndarray, thresholds: Float64s, children: np.ndarray, shares: Float64s
+) -> Float64s:
+    """(rows, classes): the class shares of each row's leaves, summed over the trees."""
     votes = np.zeros((len(X), shares.shape[1]))
     for root in roots:
         for row in range(len(X)):
             node = root
-            while root + children[node] > node:
+            while root + children[node] > node:  # children count from their root, and follow their parent
                 node = root + children[node] + (X[row, features[node]] > thresholds[node])
             for label in range(shares.shape[1]):
                 votes[row, label] += shares[node, label]

@@ -1,21 +1,23 @@
 """A compact U-Net, and the scaling of frames that it expects."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Self
 
 import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from vfml.signals.arrays import Float32s, Image
+
 WORKING_SIDE_PX = 512
+CELL_PX = 8
+"""The side of the cells in which the network first locates the glottis."""
 
 
 def working_size(shape: tuple[int, ...]) -> tuple[int, int]:
@@ -24,15 +26,15 @@ def working_size(shape: tuple[int, ...]) -> tuple[int, int]:
     return round(shape[0] * scale), round(shape[1] * scale)
 
 
-def brightness_table(grey: NDArray[np.uint8]) -> NDArray[np.float32]:
+def brightness_table(grey: Image) -> Float32s:
     """The network's input for each of the 256 grey levels of one frame.
 
     Dividing by the frame's RMS removes the exposure; the square root spreads the dark levels,
     where the glottis is.
     """
     rms = cv2.norm(grey, cv2.NORM_L2) / np.sqrt(grey.size)
-    table = 2.5 * (np.sqrt(np.arange(256) / max(rms, 1.0)) - 0.9)
-    return np.asarray(table, dtype=np.float32)
+    brightness = np.sqrt(np.arange(256) / max(rms, 1.0))
+    return (2.5 * (brightness - 0.9)).astype(np.float32)  # a typical pixel lies near 0
 
 
 def _layer(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
@@ -93,7 +95,7 @@ class GlottisNet(nn.Module):
         cells, maps = self.locate(frames)
         return self.outline(maps), cells
 
-    def folded(self) -> GlottisNet:
+    def folded(self) -> Self:
         """A copy for prediction only, with each batch norm merged into its convolution."""
         net = copy.deepcopy(self).eval()
         for layer in list(net.modules()):
@@ -124,4 +126,4 @@ def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16; emulating it is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and bool(torch.cpu._is_avx512_bf16_supported())
+    return device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)

@@ -1,14 +1,18 @@
 """A small convolutional classifier of kymogram images."""
 
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted, validate_data
 
-from vfml.errors import InputError, require_extra
-from vfml.models.batch import check_training
-from vfml.models.logits import LogitClassifier
+from vfml.errors import InputError, require_extra, require_number
+from vfml.models.base import LogitClassifier, check_training
+from vfml.signals.arrays import Floats
 from vfml.signals.video.measures import KYMOGRAM_IMAGE_SHAPE
+
+_BATCH_IMAGES = 16
+_WARM_UP_STEPS = 10
+_GREY_MIDDLE, _GREY_SPREAD = 160, 50  # bring grey levels to about 0 +- 1
 
 
 class KymogramCNN(LogitClassifier):
@@ -30,64 +34,61 @@ class KymogramCNN(LogitClassifier):
         self.learning_rate = learning_rate
         self.random_state = random_state
 
-    def fit(self, X: np.ndarray, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to flattened images ``X`` (rows, pixels) of the classes ``y``."""
         X, labels, weights = check_training(self, X, y, sample_weight)
-        if X.shape[1] != np.prod(KYMOGRAM_IMAGE_SHAPE):
-            raise InputError(f"model=kymogram_cnn needs images, and got {X.shape[1]} features. Use features=kymogram.")
-        require_extra("torch", "torch", "model=kymogram_cnn")
+        require_number("model.width", self.width, at_least=1, whole=True)
+        require_number("model.steps", self.steps, at_least=1, whole=True)
+        require_number("model.learning_rate", self.learning_rate, above=0)
+        images = _images(X)
         import torch
 
         from vfml.models.glottis_net import single_threaded_workers
 
         rng = np.random.default_rng(self.random_state)
         sections, rows, columns = KYMOGRAM_IMAGE_SHAPE
-        narrow, wide = self.width, 2 * self.width
-        shapes = [
-            (narrow, sections, 4, 4),
-            (wide, narrow, 4, 4),
-            (wide, wide, 4, 4),
-            (len(self.classes_), wide * columns // 8),
-        ]
-        arrays = [a for s in shapes for a in (rng.normal(0, np.prod(s[1:]) ** -0.5, s), np.zeros(s[0]))]
-        layers = [torch.tensor(array, dtype=torch.float32, requires_grad=True) for array in arrays]
+        channels = (sections, self.width, 2 * self.width, 2 * self.width)
+        kernels = [(outputs, inputs, 4, 4) for inputs, outputs in pairwise(channels)]
+        linear = (len(self.classes_), channels[-1] * columns // 8)  # each convolution halves the columns
+        layers = []  # each layer's weights, then its bias
+        for shape in [*kernels, linear]:
+            for array in (rng.normal(0, np.prod(shape[1:]) ** -0.5, shape), np.zeros(shape[0])):
+                layers.append(torch.tensor(array, dtype=torch.float32, requires_grad=True))
         optimiser = torch.optim.AdamW(layers, weight_decay=0.1, fused=True)
-        images, targets = _images(X), torch.as_tensor(labels)
-
-        def train() -> None:
+        targets = torch.as_tensor(labels)
+        with single_threaded_workers(1):  # so that the weights do not depend on the number of cores
             for step in range(self.steps):
-                drawn = rng.choice(len(X), 16, p=weights / weights.sum())
-                batch = images[drawn].roll(int(rng.integers(rows)), 2)
-                batch[::2] = batch[::2].flip(3)
-                optimiser.param_groups[0]["lr"] = self.learning_rate * min((step + 1) / 10, 1 - step / self.steps)
+                drawn = rng.choice(len(X), _BATCH_IMAGES, p=weights / weights.sum())
+                batch = images[drawn].roll(int(rng.integers(rows)), dims=2)
+                batch[::2] = batch[::2].flip(dims=[3])
+                schedule = min((step + 1) / _WARM_UP_STEPS, 1 - step / self.steps)
+                optimiser.param_groups[0]["lr"] = self.learning_rate * schedule
                 optimiser.zero_grad()
-                torch.nn.functional.cross_entropy(
-                    _forward(layers, batch), targets[drawn], label_smoothing=0.05
-                ).backward()
+                loss = torch.nn.functional.cross_entropy(_forward(layers, batch), targets[drawn], label_smoothing=0.05)
+                loss.backward()
                 optimiser.step()
-
-        with single_threaded_workers(1) as pool:
-            pool.submit(train).result()
         self.layers_ = [layer.detach().numpy() for layer in layers]
         return self
 
-    def _logits(self, X: np.ndarray) -> np.ndarray:
-        check_is_fitted(self)
-        require_extra("torch", "torch", "model=kymogram_cnn")
-        import torch
-
-        images = _images(validate_data(self, X, reset=False))
-        return _forward([torch.from_numpy(layer) for layer in self.layers_], images).double().numpy()
+    def _logits(self, X: Floats) -> Floats:
+        images = _images(X)
+        return _forward([images.new_tensor(layer) for layer in self.layers_], images).double().numpy()
 
 
-def _images(X: np.ndarray) -> Any:
+def _images(X: Floats) -> Any:
+    """A tensor (images, sections, time, position)."""
+    if X.shape[1] != np.prod(KYMOGRAM_IMAGE_SHAPE):
+        raise InputError(f"model=kymogram_cnn needs images, and got {X.shape[1]} features. Use features=kymogram.")
+    require_extra("torch", "torch", "model=kymogram_cnn")
     import torch
 
-    return torch.tensor((X - 160) / 50, dtype=torch.float32).reshape(-1, *KYMOGRAM_IMAGE_SHAPE)
+    return torch.tensor((X - _GREY_MIDDLE) / _GREY_SPREAD, dtype=torch.float32).reshape(-1, *KYMOGRAM_IMAGE_SHAPE)
 
 
 def _forward(layers: list[Any], images: Any) -> Any:
+    """Logits (images, classes)."""
     from torch.nn import functional as F
 
     for kernel, bias in zip(layers[:-2:2], layers[1:-2:2], strict=True):
         images = F.relu(F.conv2d(images, kernel, bias, stride=2, padding=1))
-    return F.linear(images.mean(2).flatten(1), *layers[-2:])
+    return F.linear(images.mean(dim=2).flatten(1), *layers[-2:])

@@ -6,26 +6,49 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 from threadpoolctl import ThreadpoolController
 
-from vfml.errors import InputError
-from vfml.models.batch import Batch, Moments, against_rest, check_training, class_of
-from vfml.models.lasso_solver import Problem, solve_path
+from vfml.errors import require_number
+from vfml.models.base import Classifier, check_training
+from vfml.models.batch import TYPICAL_ROWS, Batch, Moments, against_rest
+from vfml.models.lasso_problem import LEFT_OUT, Problem
+from vfml.models.lasso_solver import solve_path
 from vfml.search.space import Space
+from vfml.signals.arrays import Float32s, Float64s, Floats
 
-_TUNING_TOLERANCE = 1e-4
+_TUNING_TOLERANCE = 1e-4  # inner folds only rank candidates and calibrate
 _libraries = cache(ThreadpoolController)
 
 
-class Lasso(ClassifierMixin, BaseEstimator):
-    """Minimises mean log-loss + ``alpha`` x the L1 norm of the weights of standardised features.
+class Lasso(Classifier):
+    """Logistic regression with an L1 penalty on the weights of standardised features.
 
-    The intercept is free. ``coef_`` is in the input's units. With more than two classes, each is fitted against the
-    rest. ``tol`` bounds the violation of the optimality conditions.
+    It minimises the mean log-loss + ``alpha`` x the L1 norm. The intercept is free. With more than two classes, each is
+    fitted against the rest.
+
+    Parameters
+    ----------
+    alpha
+        The weight of the penalty, above 0. The larger it is, the fewer features are kept.
+    tol
+        The largest violation of the optimality conditions that is accepted.
+
+    Attributes
+    ----------
+    coef_ : numpy.ndarray
+        (1 or classes, columns), in the input's units.
+    intercept_ : numpy.ndarray
+        (1 or classes,).
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(200, 4))
+    >>> model = Lasso(alpha=0.1).fit(X, X[:, 2] > 0)
+    >>> np.flatnonzero(model.coef_).tolist()
+    [2]
     """
 
+    description: ClassVar[str] = "L1-penalised logistic regression (LASSO)"
     search_space: ClassVar[Space] = {"alpha": {"low": 0.001, "high": 0.2, "log": True, "grid": [0.01, 0.03, 0.09]}}
 
     def __init__(self, alpha: float = 0.03, tol: float = 1e-6) -> None:
@@ -33,30 +56,28 @@ class Lasso(ClassifierMixin, BaseEstimator):
         self.tol = tol
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to rows ``X`` (rows, columns) of the classes ``y``."""
         X, labels, weights = check_training(self, X, y, sample_weight)
-        fits = self.fit_many(X)
-        scaling = fits.moments.scaling(weights[None])
-        first = np.zeros(1, int)
-        batches = [Batch(own, weights[None], weights[None] > 0, first, scaling, first) for own in against_rest(labels)]
-        solved = np.vstack([fits.coefficients(batch, {}) for batch in batches])
+        # Each labelling is a batch of one fit, in fold 0.
+        fits, weights, fold = self.fit_many(X), weights[None], np.zeros(1, int)
+        scaling = fits.moments.scaling(weights)
+        batches = [Batch(binary, weights, weights > 0, fold, scaling, alike=fold) for binary in against_rest(labels)]
+        solved = np.vstack([fits.coefficients(batch, {}) for batch in batches])  # (labellings, 1 + columns)
         self.coef_ = solved[:, 1:] / scaling.scale
         self.intercept_ = solved[:, 0] - self.coef_ @ scaling.mean[0]
         return self
 
-    def fit_many(self, X: np.ndarray) -> "LassoFits":
+    def fit_many(self, X: Floats) -> "LassoFits":
+        """See ``vfml.models.batch``."""
         return LassoFits(self, X)
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        scores = validate_data(self, X, reset=False) @ self.coef_.T + self.intercept_
-        return scores[:, 0] if scores.shape[1] == 1 else scores
+    def _scores(self, X: Floats) -> Floats:
+        return X @ self.coef_.T + self.intercept_
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Any) -> Floats:
+        """(rows, classes) probabilities. With more than two classes, those against the rest are scaled to sum to 1."""
         chance = expit(self.decision_function(X))
         return np.column_stack([1 - chance, chance]) if chance.ndim == 1 else chance / chance.sum(axis=1, keepdims=True)
-
-    def predict(self, X: Any) -> np.ndarray:
-        return class_of(self.decision_function(X), self)
 
 
 class LassoFits:
@@ -64,22 +85,23 @@ class LassoFits:
 
     threads = True
 
-    def __init__(self, model: Lasso, X: np.ndarray) -> None:
+    def __init__(self, model: Lasso, X: Floats) -> None:
         self.model = model
         self.moments = moments = Moments(X)
-        # Columns of order 1 keep float32 products within range.
-        typical = np.abs(moments.centred[:: max(1, len(X) // 256)]).mean(axis=0)
+        typical = np.abs(moments.centred[:: max(1, len(X) // TYPICAL_ROWS)]).mean(axis=0)
         self.unit = np.where(typical > 0, typical, 1.0)
+        """(columns,) divisors that bring each column to order 1, which keeps float32 products within range."""
         self.design = np.empty((len(X), 1 + X.shape[1] + len(moments.gaps)), np.float32)
-        self.design[:, 0] = 1.0
-        np.multiply(moments.centred, 1 / self.unit, out=self.design[:, 1 : 1 + X.shape[1]], casting="same_kind")
-        self.design[:, 1 + X.shape[1] :] = moments.missing
+        ones, columns, flags = np.hsplit(self.design, [1, 1 + X.shape[1]])
+        ones[:], flags[:] = 1.0, moments.missing
+        np.multiply(moments.centred, 1 / self.unit, out=columns, casting="same_kind")
 
-    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> np.ndarray:
+    def decide(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> Float64s:
+        """Log-odds (candidates, fits, rows)."""
         problem, path = self._solve(batch, candidates)
         return np.stack([problem.margins(coef) for coef in path])
 
-    def coefficients(self, batch: Batch, candidate: Mapping[str, Any]) -> np.ndarray:
+    def coefficients(self, batch: Batch, candidate: Mapping[str, Any]) -> Float64s:
         """(fits, 1 + columns): the intercept, then the weights of the features as standardised in each fit's fold."""
         problem, (coef,) = self._solve(batch, [candidate])
         standardised = coef * problem.scale
@@ -87,17 +109,19 @@ class LassoFits:
         return standardised
 
     @cached_property
-    def _squares(self) -> np.ndarray:
+    def _squares(self) -> Float32s:
         return np.square(self.design[:, : 1 + len(self.unit)])
 
-    def _means(self, batch: Batch) -> np.ndarray:
+    def _means(self, batch: Batch) -> Float64s:
+        """(fits, columns): the means of each fit's outer fold, in the design's units."""
         return (batch.scaling.mean[batch.fold] - self.moments.origin) / self.unit
 
-    def _solve(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> tuple[Problem, np.ndarray]:
+    def _solve(self, batch: Batch, candidates: list[Mapping[str, Any]]) -> tuple[Problem, Float64s]:
+        """The batch as a problem, and its coefficients (candidates, fits, 1 + columns) in the design's units."""
         alphas = [candidate.get("alpha", self.model.alpha) for candidate in candidates]
-        if not all(isinstance(alpha, int | float | np.number) and alpha > 0 for alpha in alphas):
-            raise InputError(f"model.alpha is {alphas[0]!r}. Give a number above 0, such as 0.03.")
-        scale = np.minimum(batch.scaling.scale[batch.fold] / self.unit, 1e30)
+        for alpha in alphas:
+            require_number("model.alpha", alpha, above=0)
+        scale = np.minimum(batch.scaling.scale[batch.fold] / self.unit, LEFT_OUT)
         totals = batch.weights.sum(axis=1, keepdims=True, dtype=float)
         problem = Problem(
             design=self.design,
@@ -116,6 +140,6 @@ class LassoFits:
         threads = min((library["num_threads"] for library in blas.info()), default=1)
         with blas.limit(limits=1):
             for group in np.unique(batch.alike):
-                own = np.flatnonzero(batch.alike == group)
-                path[:, own] = solve_path(problem.fits(own), alphas, tolerance, threads)
+                fits = np.flatnonzero(batch.alike == group)
+                path[:, fits] = solve_path(problem.fits(fits), alphas, tolerance, threads)
         return problem, path

@@ -2,14 +2,15 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+from vfml.signals.arrays import Float32s, Floats, Indices
 
 _MOST_ITERATIONS = 30
+_NUDGE = 0.01  # how far a split moves the two words apart, as a share of the way to the cell's farthest frame
+_BLOCK = 256  # frames compared with the codebook at a time
 
 
-def design_codebook(frames: Array, *, words: int, tolerance: float = 0.01) -> Array:
+def design_codebook(frames: Floats, *, words: int, tolerance: float = 0.01) -> Float32s:
     """A (words, dimensions) codebook with a low mean squared distance to `frames`.
 
     Starts from the centroid. Each round splits the cells, those with the most distortion first,
@@ -25,24 +26,24 @@ def design_codebook(frames: Array, *, words: int, tolerance: float = 0.01) -> Ar
         worst = np.argsort(-distortion, kind="stable")[: words - used.sum()]
         worst = worst[distortion[worst] > 0]
         if not len(worst):
-            return np.asarray(codebook[used])
+            return codebook[used]
         # Towards each cell's farthest frame: the textbook's y (1 + e) cannot split a word at 0.
-        farthest = np.where(cells == worst[:, None], errors, -1).argmax(axis=1)
-        nudge = 0.01 * (frames[farthest] - codebook[worst])
+        is_in_cell = cells == worst[:, None]  # (cells to split, frames)
+        farthest = np.where(is_in_cell, errors, -1).argmax(axis=1)
+        nudge = _NUDGE * (frames[farthest] - codebook[worst])
         twins = codebook[worst] + nudge
         codebook[worst] -= nudge
         codebook = np.concatenate([codebook[used], twins])
     _lloyd(frames, codebook, tolerance)
-    return np.asarray(codebook)
+    return codebook
 
 
-def quantize(frames: Array, codebook: Array) -> tuple[NDArray[np.int64], Array]:
+def quantize(frames: Floats, codebook: Float32s) -> tuple[Indices, Float32s]:
     """Each frame's nearest word, and its squared distance from it."""
-    cells, errors = _nearest(np.ascontiguousarray(frames, np.float32), codebook)
-    return cells, errors
+    return _nearest(np.ascontiguousarray(frames, np.float32), codebook)
 
 
-def _lloyd(frames: Array, codebook: Array, tolerance: float) -> tuple[NDArray[np.int64], Array]:
+def _lloyd(frames: Floats, codebook: Float32s, tolerance: float) -> tuple[Indices, Float32s]:
     """Move the words in place to the centroids of their cells until little is gained."""
     before = np.inf
     for _ in range(_MOST_ITERATIONS):
@@ -56,18 +57,18 @@ def _lloyd(frames: Array, codebook: Array, tolerance: float) -> tuple[NDArray[np
 
 
 @njit(cache=True, nogil=True)
-def _nearest(frames: Array, codebook: Array) -> tuple[NDArray[np.int64], Array]:
+def _nearest(frames: Float32s, codebook: Float32s) -> tuple[Indices, Float32s]:
     count, dimensions = frames.shape
     cells = np.empty(count, np.int64)
     errors = np.empty(count, np.float32)
     # A block of frames is laid out by dimension, so that every inner loop runs along frames and
     # is vectorised, whatever the size of the codebook.
-    block = np.empty((dimensions, 256), np.float32)
-    distance = np.empty(256, np.float32)
-    least = np.empty(256, np.float32)
-    nearest = np.empty(256, np.int32)
-    for start in range(0, count, 256):
-        size = min(256, count - start)
+    block = np.empty((dimensions, _BLOCK), np.float32)
+    distance = np.empty(_BLOCK, np.float32)
+    least = np.empty(_BLOCK, np.float32)
+    nearest = np.empty(_BLOCK, np.int32)
+    for start in range(0, count, _BLOCK):
+        size = min(_BLOCK, count - start)
         for i in range(size):
             least[i] = np.inf
             nearest[i] = 0
@@ -92,7 +93,7 @@ def _nearest(frames: Array, codebook: Array) -> tuple[NDArray[np.int64], Array]:
 
 
 @njit(cache=True, nogil=True)
-def _recentre(frames: Array, cells: NDArray[np.int64], codebook: Array) -> None:
+def _recentre(frames: Float32s, cells: Indices, codebook: Float32s) -> None:
     sums = np.zeros(codebook.shape)
     counts = np.zeros(len(codebook))
     for i in range(len(frames)):

@@ -4,59 +4,67 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils import Tags
 
 from vfml.errors import InputError
+from vfml.models.base import LabelFreeTransformer, check_rows, check_training, check_weights
 from vfml.models.batch import Moments, Scaling, against_rest
 from vfml.models.forest import Forest
 from vfml.search.space import Space
+from vfml.signals.arrays import Float64s, Floats, Indices
 from vfml.stats.ranks import auc
 
 
-class Standardizer(TransformerMixin, BaseEstimator):
+class Standardizer(OneToOneFeatureMixin, LabelFreeTransformer):
     """Fills missing values with the mean and, if ``scale``, standardises. A constant column then becomes 0."""
 
     def __init__(self, scale: bool = True) -> None:
         self.scale = scale
 
-    def fit(self, X: Any, y: Any = None, sample_weight: np.ndarray | None = None) -> Self:
-        weights = np.ones(len(X)) if sample_weight is None else sample_weight
-        scaling = Moments(np.asarray(X, float)).scaling(weights[None])
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take each column's weighted mean and SD."""
+        X = check_rows(self, X, fitting=True).astype(float, copy=False)
+        one_fold = check_weights(sample_weight, len(X))[None]
+        scaling = Moments(X).scaling(one_fold)
         self.mean_, self.scale_ = scaling.mean[0], scaling.scale[0]
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        X = np.asarray(X, float)
-        return (
-            Scaling(self.mean_[None], self.scale_[None]).apply(X, 0)
-            if self.scale
-            else np.where(np.isnan(X), self.mean_, X)
-        )
-
-    def get_feature_names_out(self, input_features: Any) -> np.ndarray:
-        return np.asarray(input_features, object)
+    def transform(self, X: Any) -> Float64s:
+        """(rows, columns) with no missing values."""
+        X = check_rows(self, X)
+        if not self.scale:
+            return np.where(np.isnan(X), self.mean_, X)
+        return Scaling(self.mean_[None], self.scale_[None]).apply(X, fold=0)
 
 
-class _Ordering(TransformerMixin, BaseEstimator):
+class _Ordering(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Puts the columns in the order of ``order_``, the most useful first. One ranking then serves every ``Keep``."""
 
-    order_: np.ndarray
+    order_: Indices
 
-    def transform(self, X: Any) -> np.ndarray:
-        return np.asarray(X)[:, self.order_]
+    def transform(self, X: Any) -> Floats:
+        """(rows, columns), reordered."""
+        return check_rows(self, X)[:, self.order_]
 
-    def get_feature_names_out(self, input_features: Any) -> np.ndarray:
-        return np.asarray(input_features, object)[self.order_]
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns in their new order."""
+        return super().get_feature_names_out(input_features)[self.order_]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        return tags
 
 
 class RankTest(_Ordering):
     """Orders columns by the Mann-Whitney statistic: how far their AUC is from 0.5, for the class they part best."""
 
-    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        weights = np.ones(len(X)) if sample_weight is None else sample_weight
-        labels = np.unique(y, return_inverse=True)[1]
-        distance = [np.abs(auc(np.asarray(X).T, own > 0, weights) - 0.5) for own in against_rest(labels)]
-        self.order_ = np.argsort(-np.max(distance, axis=0), kind="stable")
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rank the columns of ``X`` by how well each parts the classes ``y``."""
+        X, labels, weights = check_training(self, X, y, sample_weight)
+        aucs = np.array([auc(X.T, binary > 0, weights) for binary in against_rest(labels)])  # (labellings, columns)
+        self.order_ = np.argsort(-np.abs(aucs - 0.5).max(axis=0), kind="stable")
         return self
 
 
@@ -74,20 +82,22 @@ class ForestElimination(_Ordering):
         self.n_estimators = n_estimators
         self.random_state = random_state
 
-    def fit(self, X: Any, y: np.ndarray, sample_weight: np.ndarray | None = None) -> Self:
-        X = np.asarray(X, np.float32)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Rank the columns of ``X`` by how long each survives."""
+        X, labels, weights = check_training(self, X, y, sample_weight)
+        X = X.astype(np.float32, copy=False)
         order, left = np.arange(X.shape[1]), X.shape[1]
         while True:
-            forest = Forest(self.n_estimators, random_state=self.random_state)
-            forest.fit(X[:, order[:left]], y, sample_weight=sample_weight)
-            order[:left] = order[:left][np.argsort(-forest.feature_importances_, kind="stable")]
+            survivors = order[:left]
+            forest = Forest(self.n_estimators, random_state=self.random_state).fit(X[:, survivors], labels, weights)
+            order[:left] = survivors[np.argsort(-forest.feature_importances_, kind="stable")]
             left = min(left - 1, int(left * (1 - self.step)))
             if left <= self.least:
                 self.order_ = order
                 return self
 
 
-class Keep(TransformerMixin, BaseEstimator):
+class Keep(OneToOneFeatureMixin, LabelFreeTransformer):
     """The first ``k`` columns. Given ``sizes``, the search chooses among them."""
 
     def __init__(self, k: int = 20, sizes: Sequence[int] = ()) -> None:
@@ -96,17 +106,16 @@ class Keep(TransformerMixin, BaseEstimator):
 
     @property
     def search_space(self) -> Space:
+        """``k`` is tuned only if there are several ``sizes``."""
         return {"k": list(self.sizes)} if len(self.sizes) > 1 else {}
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        self.n_features_in_ = X.shape[1]
-        return self
+    def transform(self, X: Any) -> Floats:
+        """(rows, at most ``k``)"""
+        return check_rows(self, X)[:, : self.k]
 
-    def transform(self, X: Any) -> np.ndarray:
-        return np.asarray(X)[:, : self.k]
-
-    def get_feature_names_out(self, input_features: Any) -> np.ndarray:
-        return np.asarray(input_features, object)[: self.k]
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that are kept."""
+        return super().get_feature_names_out(input_features)[: self.k]
 
 
 def by_rank(k: int | Sequence[int] = 20) -> list[tuple[str, Any]]:

@@ -10,30 +10,33 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[np.float32]
+from vfml.signals.arrays import Float32s
+
+_FULL_RATE_INPUTS = 64  # a layer with more inputs than this learns at a lower rate
 
 
 @dataclass(frozen=True)
 class Layer:
     """`weights` is (stack, inputs, units) and `bias` is (stack, 1, units)."""
 
-    weights: Array
-    bias: Array
+    weights: Float32s
+    bias: Float32s
 
     @classmethod
     def random(cls, stack: int, inputs: int, units: int, rng: np.random.Generator) -> Self:
+        """A stack of equal layers, with weights of variance 1 / `inputs`."""
         weights = rng.standard_normal((inputs, units), np.float32) * inputs**-0.5
         return cls(np.tile(weights, (stack, 1, 1)), np.zeros((stack, 1, units), np.float32))
 
-    def linear(self, inputs: Array) -> Array:
-        total: Array = inputs @ self.weights
+    def linear(self, inputs: Float32s) -> Float32s:
+        """(stack, rows, units), before the sigmoid."""
+        total = inputs @ self.weights
         total += self.bias
         return total
 
 
-def activations(layers: Sequence[Layer], inputs: Array) -> list[Array]:
+def activations(layers: Sequence[Layer], inputs: Float32s) -> list[Float32s]:
     """The inputs, then each layer's probabilities of being on."""
     outputs = [inputs]
     for layer in layers:
@@ -42,14 +45,8 @@ def activations(layers: Sequence[Layer], inputs: Array) -> list[Array]:
 
 
 def contrastive_divergence(
-    layer: Layer,
-    visible_bias: Array,
-    data: Array,
-    *,
-    gaussian: bool,
-    gibbs_steps: int,
-    rng: np.random.Generator,
-) -> list[Array]:
+    layer: Layer, visible_bias: Float32s, data: Float32s, *, gaussian: bool, gibbs_steps: int, rng: np.random.Generator
+) -> list[Float32s]:
     """CD-k (Hinton, 2002): an estimate of the gradient of the mean negative log-likelihood.
 
     `data` is (stack, rows, inputs). Gaussian visible units have unit variance. The chain samples
@@ -76,7 +73,7 @@ def contrastive_divergence(
     ]
 
 
-def backpropagation(layers: Sequence[Layer], inputs: Array, targets: Array) -> list[Array]:
+def backpropagation(layers: Sequence[Layer], inputs: Float32s, targets: Float32s) -> list[Float32s]:
     """Gradients of the mean cross-entropy: each layer's weights, then its bias.
 
     The last layer is a softmax, and `targets` is one-hot, (stack, rows, classes).
@@ -85,7 +82,7 @@ def backpropagation(layers: Sequence[Layer], inputs: Array, targets: Array) -> l
     logits = layers[-1].linear(outputs[-1])
     odds = np.exp(logits - logits.max(axis=2, keepdims=True))
     error = (odds / odds.sum(axis=2, keepdims=True) - targets) / inputs.shape[1]
-    gradients: list[Array] = []
+    gradients: list[Float32s] = []
     for layer, below in zip(reversed(layers), reversed(outputs), strict=True):
         gradients[:0] = [below.mT @ error, error.sum(axis=1, keepdims=True)]
         if below is not inputs:
@@ -95,7 +92,7 @@ def backpropagation(layers: Sequence[Layer], inputs: Array, targets: Array) -> l
 
 def pretrain(
     layers: Sequence[Layer],
-    batches: Iterable[Array],
+    batches: Iterable[Float32s],
     *,
     learning_rate: float,
     gibbs_steps: int,
@@ -114,7 +111,7 @@ def pretrain(
 
 def fine_tune(
     layers: Sequence[Layer],
-    batches: Iterable[tuple[Array, Array]],
+    batches: Iterable[tuple[Float32s, Float32s]],
     *,
     steps: int,
     learning_rate: float,
@@ -133,15 +130,18 @@ def fine_tune(
 
 
 class _Adam:
-    """Adam with decoupled decay of the weights (Loshchilov and Hutter, 2019), in place."""
+    """Adam with decoupled decay of the weights (Loshchilov and Hutter, 2019), in place.
 
-    def __init__(self, parameters: list[Array], learning_rate: float, weight_decay: float) -> None:
+    The two moments decay by the usual 0.9 and 0.999.
+    """
+
+    def __init__(self, parameters: list[Float32s], learning_rate: float, weight_decay: float) -> None:
         self.parameters = parameters
         self.moments = [(np.zeros_like(array), np.zeros_like(array)) for array in parameters]
         self.learning_rate, self.weight_decay = learning_rate, weight_decay
         self.steps = 0
 
-    def step(self, gradients: list[Array]) -> None:
+    def step(self, gradients: list[Float32s]) -> None:
         """Take one step. The gradients are used up as scratch space."""
         self.steps += 1
         # The moments are kept as decaying sums; their normalisation joins the step size.
@@ -150,7 +150,7 @@ class _Adam:
             inputs = array.shape[1]
             # Adam moves every weight about equally far, so a unit with thousands of inputs
             # would saturate at the rate that suits one with dozens.
-            rate = self.learning_rate * min(1.0, (64 / inputs) ** 0.5)
+            rate = self.learning_rate * min(1.0, (_FULL_RATE_INPUTS / inputs) ** 0.5)
             first *= 0.9
             first += work
             work *= work
@@ -165,7 +165,7 @@ class _Adam:
             array -= work
 
 
-def _sigmoid(values: Array) -> Array:
+def _sigmoid(values: Float32s) -> Float32s:
     """The logistic function, in place, through tanh: it is vectorised and cannot overflow."""
     values *= 0.5
     np.tanh(values, out=values)
@@ -174,5 +174,5 @@ def _sigmoid(values: Array) -> Array:
     return values
 
 
-def _sample(probabilities: Array, rng: np.random.Generator) -> Array:
+def _sample(probabilities: Float32s, rng: np.random.Generator) -> Float32s:
     return (probabilities > rng.random(probabilities.shape[1:], np.float32)).astype(np.float32)

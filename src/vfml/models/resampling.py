@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from vfml.signals.arrays import Floats, Indices
 
-def draw_by_weight(weights: np.ndarray, count: int, offset: float = 0.5) -> np.ndarray:
+
+def draw_by_weight(weights: Floats, count: int, offset: float = 0.5) -> Indices:
     """Indices of ``count`` rows, in order, by systematic resampling.
 
     A row appears in proportion to its weight to within one, so a row of weight 0 never does.
@@ -15,11 +17,12 @@ def draw_by_weight(weights: np.ndarray, count: int, offset: float = 0.5) -> np.n
     return np.searchsorted(total, (np.arange(count) + offset) * (total[-1] / count), side="right")
 
 
-def balance_classes(weights: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def balance_classes(weights: Floats, labels: np.ndarray) -> Floats:
     """Weights (..., rows) with the same total, shared equally between the classes.
 
     >>> balance_classes(np.ones(4), np.array([0, 0, 0, 1])).round(2)
     array([0.67, 0.67, 0.67, 2.  ])
     """
-    totals = weights @ np.eye(labels.max() + 1)[labels]
+    membership = np.eye(labels.max() + 1)[labels]  # (rows, classes)
+    totals = weights @ membership  # (..., classes)
     return weights * totals.mean(axis=-1, keepdims=True) / totals[..., labels]

@@ -1,13 +1,13 @@
 """A trained network at work: masks for frames of any size, and the file it is kept in."""
 
-from __future__ import annotations
-
 import json
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
@@ -16,41 +16,70 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
 from vfml.errors import InputError
-from vfml.models.glottis_net import (
-    GlottisNet,
-    best_device,
-    brightness_table,
-    has_bfloat16,
-    single_threaded_workers,
-    working_size,
-)
-from vfml.signals.arrays import Image
+from vfml.models import glottis_net
+from vfml.models.glottis_net import CELL_PX, GlottisNet
+from vfml.signals.arrays import Bools, Image
 
 WEIGHTS = "model.safetensors"
 FORMAT_VERSION = 1
-_CELL_PX = 8
-_LEAST_CELL_LOGIT = -2.0
+_LEAST_CELL_LOGIT = -2.0  # a cell is searched if it has about one chance in eight of touching the glottis
+_BACKGROUND_LOGIT = -10  # of pixels that were not searched
 
 
 class Segmenter:
-    """Call it with grey frames to get their masks (0 or 255), in order and in constant memory."""
+    """A trained network. Call it with grey frames to get their masks (0 or 255), in order and in constant memory.
+
+    Parameters
+    ----------
+    net
+        The network. ``Segmenter.load`` reads one from a run.
+    jobs
+        Threads, each with its own batch of frames.
+
+    Examples
+    --------
+    >>> untrained = Segmenter(GlottisNet(widths=(8, 8, 8)))
+    >>> [mask.shape for mask in untrained([np.zeros((48, 30), np.uint8)])]
+    [(48, 30)]
+    """
 
     def __init__(self, net: GlottisNet, jobs: int = 1) -> None:
         self.net = net
         self.jobs = jobs
-        self._device = best_device()
-        self._dtype = torch.bfloat16 if has_bfloat16(self._device) else torch.float32
+        self._device = glottis_net.best_device()
+        self._dtype = torch.bfloat16 if glottis_net.has_bfloat16(self._device) else torch.float32
         self._fast = net.folded().to(self._device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._batch_px = 2**20 if self._device.type == "cpu" else 2**23
 
     def save(self, path: Path) -> None:
+        """Write the weights as a safetensors file."""
         about = {"format_version": FORMAT_VERSION, "widths": self.net.widths}
         tensors = {name: tensor.contiguous() for name, tensor in self.net.state_dict().items()}
         save_file(tensors, path, {"vfml": json.dumps(about)})
 
     @classmethod
-    def load(cls, path: Path | str, jobs: int = 1) -> Segmenter:
-        """From a finished run's folder, or from its weights file."""
+    def load(cls, path: Path | str, jobs: int = 1) -> Self:
+        """Read a trained segmenter. No code in the file is run.
+
+        Parameters
+        ----------
+        path
+            The folder of a finished ``experiment=cnn_glottis``, or its weights file.
+        jobs
+            Threads, each with its own batch of frames.
+
+        Returns
+        -------
+        Segmenter
+
+        Examples
+        --------
+        >>> from tempfile import TemporaryDirectory
+        >>> with TemporaryDirectory() as run:
+        ...     Segmenter(GlottisNet(widths=(8, 8, 8))).save(Path(run) / "model.safetensors")
+        ...     Segmenter.load(run).net.widths
+        (8, 8, 8)
+        """
         path = weights_file(Path(path))
         try:
             with safe_open(path, "pt") as file:
@@ -69,7 +98,7 @@ class Segmenter:
 
     def __call__(self, frames: Iterable[Image]) -> Iterator[Image]:
         running: deque[Future[list[Image]]] = deque()
-        with single_threaded_workers(self.jobs) as pool:
+        with glottis_net.single_threaded_workers(self.jobs) as pool:
             for shape, alike in groupby(frames, key=lambda frame: frame.shape):
                 count = max(1, self._batch_px // (shape[0] * shape[1]))
                 while batch := list(islice(alike, count)):
@@ -81,48 +110,53 @@ class Segmenter:
 
     @torch.inference_mode()
     def _segment(self, frames: list[Image]) -> list[Image]:
+        """The masks of frames of one size."""
         native = frames[0].shape
-        height, width = working_size(native)
+        height, width = glottis_net.working_size(native)
         below, beside = -height % self.net.stride, -width % self.net.stride
         inputs = np.empty((len(frames), height + below, width + beside), np.float32)
         for frame, row in zip(frames, inputs, strict=True):
             if (height, width) != native:
                 frame = cv2.resize(frame, (width, height), interpolation=cv2.INTER_AREA)
-            cv2.LUT(cv2.copyMakeBorder(frame, 0, below, 0, beside, cv2.BORDER_CONSTANT), brightness_table(frame), row)
+            padded = cv2.copyMakeBorder(frame, 0, below, 0, beside, cv2.BORDER_CONSTANT)
+            cv2.LUT(padded, glottis_net.brightness_table(frame), row)
+        # (frames, 1, height, width), laid out with the channel last.
         batch = torch.from_numpy(inputs)[..., None].permute(0, 3, 1, 2).to(self._device, self._dtype)
         cells, maps = self._fast.locate(batch)
-        likely = (cells[:, 0] > _LEAST_CELL_LOGIT).cpu().numpy()
+        likely = (cells[:, 0] > _LEAST_CELL_LOGIT).cpu().numpy()  # (frames, rows of cells, columns of cells)
         masks = [np.zeros(native, np.uint8) for _ in frames]
         if not likely.any():
             return masks
         # One cell of margin for the glottis, and one more that the fine levels' kernels read.
-        rows, columns = _window(likely.any(axis=0), margin=2)
+        # The box grows in steps, since each new size costs the backend a new kernel.
+        rows, columns = _window(likely.any(axis=0), margin=2, step=4)
         windows = [
             level[..., rows.start * zoom : rows.stop * zoom, columns.start * zoom : columns.stop * zoom]
             for level, zoom in zip(maps, (4, 2, 1), strict=True)
         ]
         logits = self._fast.outline(windows)[:, 0].float().cpu().numpy()
         for index in np.flatnonzero(likely.any(axis=(1, 2))):
-            whole = np.full(inputs.shape[1:], -10, np.float32)
+            whole = np.full(inputs.shape[1:], _BACKGROUND_LOGIT, np.float32)
             whole[_in_pixels(rows), _in_pixels(columns)] = logits[index]
-            own = tuple(map(_in_pixels, _window(likely[index], margin=1)))
-            kept = np.full_like(whole, -10)
-            kept[own] = whole[own]
+            # A frame keeps only its own box, so that its mask does not depend on the rest of the batch.
+            box = tuple(map(_in_pixels, _window(likely[index], margin=1, step=1)))
+            kept = np.full_like(whole, _BACKGROUND_LOGIT)
+            kept[box] = whole[box]
             kept = kept[:height, :width]
             masks[index] = cv2.compare(kept if kept.shape == native else cv2.resize(kept, native[::-1]), 0, cv2.CMP_GT)
         return masks
 
 
-def _window(cells: np.ndarray, margin: int) -> tuple[slice, slice]:
-    """The box around the marked cells, in even cells: each new size costs the backend a new kernel."""
+def _window(cells: Bools, margin: int, step: int) -> tuple[slice, slice]:
+    """The rows and columns of the box around the marked cells, widened by ``margin`` and to multiples of ``step``."""
     x, y, width, height = cv2.boundingRect(cells.view(np.uint8))
-    step = 4 if margin > 1 else 1
-    top, left = max(y - margin, 0) // step * step, max(x - margin, 0) // step * step
-    return slice(top, -(-(y + height + margin) // step) * step), slice(left, -(-(x + width + margin) // step) * step)
+    top, left = (max(edge - margin, 0) // step * step for edge in (y, x))
+    bottom, right = (math.ceil((edge + margin) / step) * step for edge in (y + height, x + width))
+    return slice(top, bottom), slice(left, right)
 
 
 def _in_pixels(cells: slice) -> slice:
-    return slice(cells.start * _CELL_PX, cells.stop * _CELL_PX)
+    return slice(cells.start * CELL_PX, cells.stop * CELL_PX)
 
 
 def weights_file(path: Path) -> Path:

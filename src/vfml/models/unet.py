@@ -4,14 +4,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from vfml.errors import InputError
+from vfml.errors import InputError, require_number
 
-MOST_DEFAULT_STEPS = 12_000
+_LEAST_DEFAULT_STEPS, _MOST_DEFAULT_STEPS = 600, 12_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class UNet:
-    """A compact U-Net. `steps=None` grows with the training frames, from 600 up to 12,000 at 850 frames."""
+    """The settings of a compact U-Net that outlines the glottis.
+
+    Parameters
+    ----------
+    widths
+        The channels of 3 to 5 levels, from half size down.
+    steps
+        Training steps. By default they grow with the square of the training frames, from 600 up to 12,000 at 850.
+    learning_rate
+        The peak rate.
+    weight_decay
+        Of the hidden kernels.
+
+    Examples
+    --------
+    >>> UNet().steps_for(300), UNet(steps=2000).steps_for(300)
+    (1500, 2000)
+    """
 
     task: ClassVar[str] = "segmentation"
 
@@ -23,10 +40,10 @@ class UNet:
     def __post_init__(self) -> None:
         if not 3 <= len(self.widths) <= 5 or not all(isinstance(n, int) and 1 <= n <= 1024 for n in self.widths):
             raise InputError(f"model.widths is {list(self.widths)}. Give 3 to 5 channel counts, such as [16,32,48].")
-        if self.steps is not None and not (isinstance(self.steps, int) and self.steps >= 1):
-            raise InputError(f"model.steps is {self.steps}. Give a whole number of training steps, such as 2000.")
-        if not 0 < self.learning_rate < 1:
-            raise InputError(f"model.learning_rate is {self.learning_rate}. Give a value such as 0.005.")
+        require_number("model.steps", self.steps, at_least=1, whole=True, optional=True)
+        require_number("model.learning_rate", self.learning_rate, above=0, below=1)
+        require_number("model.weight_decay", self.weight_decay, at_least=0)
 
     def steps_for(self, frames: int) -> int:
-        return self.steps or min(max(frames**2 // 60, 600), MOST_DEFAULT_STEPS)
+        """The number of steps for this many training frames."""
+        return self.steps or min(max(frames**2 // 60, _LEAST_DEFAULT_STEPS), _MOST_DEFAULT_STEPS)

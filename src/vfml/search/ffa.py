@@ -1,28 +1,18 @@
 """The farmland fertility algorithm (Shayanfar and Gharehchopogh, 2018) as an Optuna sampler."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.samplers import BaseSampler
 from optuna.search_space import IntersectionSearchSpace
 from optuna.study import Study, StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
-from vfml.errors import InputError
-
-Point = NDArray[np.float64]
+from vfml.errors import require_number
+from vfml.signals.arrays import Float64s
 
 # Fresh draws of a move that landed on a setting already tried, before a random point is taken.
 _REDRAWS = 8
@@ -45,6 +35,21 @@ class FarmlandSampler(BaseSampler):
 
     Parameters that only some trials have are drawn uniformly.
 
+    Parameters
+    ----------
+    sections, points
+        The size of the field: at least 2 sections of at least 1 point.
+    alpha, beta
+        The longest fertilising steps, in the worst section and elsewhere.
+    q
+        The probability of combining with the best point of all.
+    decay
+        The factor on w after each round.
+    seed
+        Decides every draw.
+
+    Examples
+    --------
     >>> import optuna
     >>> study = optuna.create_study(sampler=FarmlandSampler(seed=0))
     >>> study.optimize(lambda trial: trial.suggest_float("x", -1, 1) ** 2, n_trials=40)
@@ -63,22 +68,17 @@ class FarmlandSampler(BaseSampler):
         decay: float = 0.9,
         seed: int = 0,
     ) -> None:
-        if sections < 2 or points < 1:
-            raise InputError(
-                f"Farmland fertility search got sections={sections} and points={points}. "
-                "Give at least 2 sections of at least 1 point."
-            )
-        if not (0 <= q <= 1 and 0 < decay <= 1):
-            raise InputError(
-                f"Farmland fertility search got q={q} and decay={decay}. "
-                "Both lie between 0 and 1, for example q=0.7 and decay=0.9."
-            )
+        require_number("sections", sections, at_least=2, whole=True)
+        require_number("points", points, at_least=1, whole=True)
+        require_number("q", q, at_least=0, at_most=1)
+        require_number("decay", decay, above=0, at_most=1)
         self.sections, self.points = sections, points
         self.alpha, self.beta, self.q, self.decay = alpha, beta, q, decay
         self.seed = seed
         self._shared_space = IntersectionSearchSpace()
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> dict[str, BaseDistribution]:
+        """The parameters that every finished trial has, and that can vary."""
         if len(study.directions) > 1:
             raise ValueError("FarmlandSampler optimises one objective, not several.")
         space = self._shared_space.calculate(study)
@@ -87,19 +87,20 @@ class FarmlandSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: dict[str, BaseDistribution]
     ) -> dict[str, Any]:
+        """The next move of this trial's point."""
         size = self.sections * self.points
         stage, slot = divmod(trial.number, size)
         if stage == 0 or not search_space:
             return {}
         trials = study.get_trials(deepcopy=False)
-        field = _survey(trials, search_space, size, study.direction)
+        places, costs = _survey(trials, search_space, size, study.direction)
         tried = {tuple(other.params.get(name) for name in search_space) for other in trials}
         rng = np.random.default_rng([self.seed, trial.number])
         # The best point's combination move is no move at all, and small moves of integers round
         # back to where they began. Either would spend a model fit on a known answer.
         for attempt in range(2 * _REDRAWS):
-            if attempt < _REDRAWS and np.isfinite(field.costs[slot]):
-                point = self._move(field, stage, slot, rng)
+            if attempt < _REDRAWS and np.isfinite(costs[slot]):
+                point = self._move(places, costs, stage, slot, rng)
             else:
                 point = rng.random(len(search_space))
             params = {
@@ -110,49 +111,34 @@ class FarmlandSampler(BaseSampler):
         return params
 
     def sample_independent(
-        self,
-        study: Study,
-        trial: FrozenTrial,
-        param_name: str,
-        param_distribution: BaseDistribution,
+        self, study: Study, trial: FrozenTrial, param_name: str, param_distribution: BaseDistribution
     ) -> Any:
+        """A uniform draw."""
         rng = np.random.default_rng([self.seed, trial.number, *param_name.encode()])
         return _from_unit(param_distribution, rng.random())
 
-    def _move(self, field: _Field, stage: int, slot: int, rng: np.random.Generator) -> Point:
-        here: Point = field.points[slot]
-        section = slot // self.points
-        by_section = field.costs.reshape(self.sections, self.points)
-        ranked = np.argsort(field.costs, kind="stable")[: np.isfinite(field.costs).sum()]
-        if stage % 2 == 0:
-            if rng.random() < self.q:
-                partner, step = ranked[0], np.full(len(here), self.decay ** (stage // 2 - 1))
-            else:
-                partner = section * self.points + by_section[section].argmin()
-                step = rng.random(len(here))
+    def _move(self, places: Float64s, costs: Float64s, stage: int, slot: int, rng: np.random.Generator) -> Float64s:
+        """Where the point in ``slot`` goes on this pass over the field; see ``_survey`` for the arrays."""
+        here, section = places[slot], slot // self.points
+        by_section = costs.reshape(self.sections, self.points)
+        ranked = np.argsort(costs, kind="stable")[: np.isfinite(costs).sum()]
+        is_combining = stage % 2 == 0
+        if is_combining and rng.random() < self.q:
+            partner, step = ranked[0], np.full(len(here), self.decay ** (stage // 2 - 1))
+        elif is_combining:
+            partner, step = section * self.points + by_section[section].argmin(), rng.random(len(here))
         elif section == by_section.mean(axis=1).argmax():
-            memory = ranked[: max(1, round(rng.uniform(0.1, 1) * len(ranked)))]
+            memory = ranked[: max(1, round(rng.uniform(0.1, 1) * len(ranked)))]  # a random share of the best points
             partner, step = rng.choice(memory), self.alpha * rng.uniform(-1, 1, len(here))
         else:
             partner, step = rng.choice(ranked), self.beta * rng.random(len(here))
-        moved: Point = here + step * (here - field.points[partner])
-        return moved
-
-
-@dataclass(frozen=True)
-class _Field:
-    """Each point's place in the unit box, and its cost (infinite until a trial completes)."""
-
-    points: NDArray[np.float64]
-    costs: NDArray[np.float64]
+        return here + step * (here - places[partner])
 
 
 def _survey(
-    trials: list[FrozenTrial],
-    space: Mapping[str, BaseDistribution],
-    size: int,
-    direction: StudyDirection,
-) -> _Field:
+    trials: list[FrozenTrial], space: Mapping[str, BaseDistribution], size: int, direction: StudyDirection
+) -> tuple[Float64s, Float64s]:
+    """Each point's place in the unit box (points, axes), and its cost, which is infinite until a trial completes."""
     sign = -1.0 if direction == StudyDirection.MAXIMIZE else 1.0
     costs = [math.inf] * size
     kept: dict[int, FrozenTrial] = {}
@@ -161,10 +147,10 @@ def _survey(
             slot, cost = trial.number % size, sign * trial.values[0]
             if cost < costs[slot]:
                 costs[slot], kept[slot] = cost, trial
-    points = np.zeros((size, len(space)))
+    places = np.zeros((size, len(space)))
     for slot, trial in kept.items():
-        points[slot] = [_to_unit(axis, trial.params[name]) for name, axis in space.items()]
-    return _Field(points, np.array(costs))
+        places[slot] = [_to_unit(axis, trial.params[name]) for name, axis in space.items()]
+    return places, np.array(costs)
 
 
 def _span(axis: BaseDistribution) -> tuple[float, float, bool]:

@@ -15,6 +15,7 @@ Space = Mapping[str, Sequence[Any] | Mapping[str, Any]]
 
 
 def is_searchable(values: Any) -> bool:
+    """Whether this is a list of choices, or a sound range."""
     if not isinstance(values, Mapping):
         return isinstance(values, list | tuple) and len(values) > 0
     ends = [values.get("low"), values.get("high")]

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from vfml.errors import InputError, suggest
+from vfml.errors import InputError, require_choice, require_number, suggest
 from vfml.search.space import Space, is_searchable
+from vfml.signals.arrays import Float64s, Indices
 
 Params = Mapping[str, Any]
-Objective = Callable[[np.ndarray, list[Params]], np.ndarray]
+Objective = Callable[[Indices, list[Params]], Float64s]
 """Takes fold numbers and candidates, and gives each candidate's inner score in each: (candidates, folds)."""
 
 SAMPLERS = {
@@ -20,14 +21,34 @@ SAMPLERS = {
     "tpe": "optuna.samplers.TPESampler",
     "ffa": "vfml.search.ffa.FarmlandSampler",
 }
+_DEFAULT_TRIALS = 20
 
 
 @dataclass(frozen=True)
 class Search:
-    """``sampler`` is ``none``, ``grid``, ``random``, ``tpe``, ``ffa``, or the dotted path of an Optuna sampler's class.
+    """How a model's hyperparameters are chosen, inside each training fold.
 
-    ``trials`` counts the candidates per fold, the configured model first; a grid is complete unless it is given.
-    ``space`` replaces the model's own, and ``fixed`` names parameters to leave alone.
+    The model as configured is always the first candidate. It stays unless another beats it by half a standard error.
+
+    Parameters
+    ----------
+    sampler
+        ``none``, ``grid``, ``random``, ``tpe``, ``ffa``, or the dotted path of an Optuna sampler's class.
+    trials
+        The candidates in each fold, the first included. By default a grid is complete, and other searches take 20.
+    metric
+        What the inner folds maximise: ``auc`` or ``mcc``.
+    space
+        Replaces the model's own. It maps a parameter to a list of choices, or to a range such as
+        ``{"low": 0.1, "high": 10.0, "log": True}``.
+    fixed
+        Parameters to leave as configured.
+
+    Examples
+    --------
+    >>> search = Search("random", trials=5, space={"C": {"low": 0.1, "high": 10.0, "log": True}})
+    >>> search.name, search.trials
+    ('random', 5)
     """
 
     sampler: str = "grid"
@@ -37,10 +58,10 @@ class Search:
     fixed: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if self.sampler not in ("none", *SAMPLERS) and "." not in self.sampler:
-            raise InputError(f"There is no search '{self.sampler}'. {suggest(self.sampler, ['none', *SAMPLERS])}")
-        if self.metric not in ("auc", "mcc"):
-            raise InputError(f"search.metric is '{self.metric}'. Choose auc or mcc.")
+        if "." not in str(self.sampler):
+            require_choice("search.sampler", self.sampler, ["none", *SAMPLERS])
+        require_number("search.trials", self.trials, at_least=1, whole=True, optional=True)
+        require_choice("search.metric", self.metric, ("auc", "mcc"))
         if not isinstance(self.space or {}, Mapping):
             raise InputError(f"search.space is {self.space!r}. Write it like {{C:[1,10]}}.")
         for name, values in (self.space or {}).items():
@@ -49,11 +70,10 @@ class Search:
                     f"search.space has {values!r} for '{name}'. Give a list of choices, or a range like "
                     "{low:0.1,high:10.0,log:true}, above 0 if it is logarithmic."
                 )
-        if self.trials is not None and self.trials < 1:
-            raise InputError(f"search.trials is {self.trials}. Give 1 or more, or use search=none.")
 
     @property
     def name(self) -> str:
+        """The sampler's short name if it has one, else its path."""
         return next((name for name, path in SAMPLERS.items() if path == self.sampler), self.sampler)
 
 
@@ -62,17 +82,17 @@ class Tuner:
 
     def __init__(self, search: Search, space: Space, defaults: Params, seed: int) -> None:
         space = space if search.space is None else search.space
-        for name in space.keys() - defaults.keys():
-            raise InputError(f"search.space names '{name}', which the model does not have. {suggest(name, defaults)}")
-        self.space = {name: values for name, values in space.items() if name.rpartition("__")[2] not in search.fixed}
-        if search.name == "grid":
-            grids = {
-                name: values.get("grid") if isinstance(values, Mapping) else values
-                for name, values in self.space.items()
-            }
-            self.space = {name: list(values) for name, values in grids.items() if values}
-        if search.name == "none":
-            self.space = {}
+        if unknown := sorted(space.keys() - defaults.keys()):
+            raise InputError(
+                f"search.space names '{unknown[0]}', which the model does not have. {suggest(unknown[0], defaults)}"
+            )
+        self.space = {}
+        for name, values in space.items():
+            if search.name == "grid" and isinstance(values, Mapping):
+                values = values.get("grid", [])
+            is_fixed = name.rpartition("__")[2] in search.fixed  # a selection step's parameter is STEP__NAME
+            if values and not is_fixed and search.name != "none":
+                self.space[name] = values
         self.search, self.seed = search, seed
         self.default: Params = {name: defaults[name] for name in self.space}
         self.adaptive = bool(self.space) and search.name not in ("grid", "random")
@@ -82,32 +102,36 @@ class Tuner:
 
     @property
     def trials(self) -> int:
-        return (self.search.trials or 20) if self.adaptive else len(self.candidates)
+        """The number of candidates in each fold."""
+        return (self.search.trials or _DEFAULT_TRIALS) if self.adaptive else len(self.candidates)
 
-    def run(self, objective: Objective, folds: int) -> tuple[list[list[Params]], np.ndarray]:
+    def run(self, objective: Objective, folds: int) -> tuple[list[list[Params]], Float64s]:
         """Each fold's candidates, and their scores (trials, folds), in the order in which ``objective`` saw them."""
-        values = [objective(np.arange(folds), self.candidates)]
+        scores = np.empty((self.trials, folds))
+        scores[: len(self.candidates)] = objective(np.arange(folds), self.candidates)
         tried = [list(self.candidates) for _ in range(folds)]
+        # An adaptive search has a study for each fold, so that no fold learns from another's scores.
         studies = [self._study() for _ in range(folds)] if self.adaptive else []
-        for _ in range(self.trials - len(self.candidates)):
+        for turn in range(len(self.candidates), self.trials):
             trials = [study.ask() for study in studies]
             asked = [self._suggest(trial) for trial in trials]
-            row = np.empty(folds)
-            for params, own in same_params(asked):
-                row[own] = objective(own, [params])[0]
+            for params, asking_folds in same_params(asked):
+                (scores[turn, asking_folds],) = objective(asking_folds, [params])
             for fold, study in enumerate(studies):
-                study.tell(trials[fold], float(np.nan_to_num(row[fold])))
+                study.tell(trials[fold], float(np.nan_to_num(scores[turn, fold])))
                 tried[fold].append(asked[fold])
-            values.append(row[None])
-        return tried, np.vstack(values)
+        return tried, scores
 
     def _draw(self) -> None:
+        """Add the distinct candidates of a grid or random search."""
+
         def collect(trial: Any) -> float:
-            if (params := self._suggest(trial)) not in self.candidates:
+            params = self._suggest(trial)
+            if params not in self.candidates:
                 self.candidates.append(params)
             return 0.0
 
-        most = self.search.trials or (None if self.search.name == "grid" else 20)
+        most = self.search.trials or (None if self.search.name == "grid" else _DEFAULT_TRIALS)
         study = self._study()
         listed = next((name for name, values in self.space.items() if not isinstance(values, Mapping)), None)
         if self.search.name == "random" and listed:
@@ -127,6 +151,7 @@ class Tuner:
         if self.search.name == "grid":
             options["search_space"] = {name: list(range(len(values))) for name, values in self.space.items()}
         elif self.search.name == "tpe":
+            # Optuna's 10 random trials would use up a short search.
             options["n_startup_trials"] = max(2, min(10, self.trials // 3))
         sampler = resolve_name(SAMPLERS.get(self.search.name, self.search.sampler))(**options)
         return optuna.create_study(direction="maximize", sampler=sampler)
@@ -143,20 +168,22 @@ class Tuner:
         return params
 
 
-def same_params(params: Sequence[Params]) -> list[tuple[Params, np.ndarray]]:
+def same_params(params: Sequence[Params]) -> list[tuple[Params, Indices]]:
     """Each distinct candidate, with the positions at which it stands."""
     places: dict[str, list[int]] = {}
     for place, candidate in enumerate(params):
         places.setdefault(repr(candidate), []).append(place)
-    return [(params[own[0]], np.array(own)) for own in places.values()]
+    return [(params[alike[0]], np.array(alike)) for alike in places.values()]
 
 
-def choose(values: np.ndarray, smallest_class: int) -> np.ndarray:
-    """The winning trial of each fold. The first stays unless another beats it by half a standard error.
+def choose(values: Float64s, smallest_class: int) -> Indices:
+    """Each fold's winner among scores (trials, folds). The first stays unless beaten by half a standard error.
 
     Folds that are tuned differently score on different scales, which costs pooled AUC, so noise must not move them.
+    The error is that of a proportion among the ``smallest_class`` subjects.
     """
-    values = np.nan_to_num(values.round(9), nan=-1.0)
-    best = np.clip(values.max(axis=0), 0.5, 1.0)
-    margin = 0.5 * np.sqrt(best * (1 - best) / smallest_class)
-    return np.where(values[0] >= values.max(axis=0) - margin, 0, values.argmax(axis=0))
+    scores = np.nan_to_num(values.round(9), nan=-1.0)  # rounding lets equal scores tie; one that failed comes last
+    first, best = scores[0], scores.max(axis=0)
+    proportion = np.clip(best, 0.5, 1.0)
+    standard_error = np.sqrt(proportion * (1 - proportion) / smallest_class)
+    return np.where(first >= best - standard_error / 2, 0, scores.argmax(axis=0))

@@ -1,7 +1,5 @@
 """A cohort as frames with masks: the user's own, or the classical path's for a video that has none."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -15,10 +13,12 @@ from vfml.datasets.cohort import Cohort, Recording
 from vfml.datasets.video import Video
 from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
-from vfml.signals.arrays import Image
+from vfml.signals.arrays import Image, Indices
 from vfml.signals.video.tracing import trace_glottis
 from vfml.signals.video.waveform import find_cycles
 from vfml.store.keys import digest
+
+_MOST_GLOTTIS_SHARE = 0.6  # a mask that covers more of its frame is taken to be black on white
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,10 @@ def collect_frames(
             f"'{cohort.name}' is a table of features. A segmenter needs images or videos: dataset=manifest."
         )
     recordings = cohort.rows()
-    work = partial(_outcome, cohort.folder or Path(), scratch, frames_per_video, fps)
+    work = partial(_frames_or_fault, cohort.folder or Path(), scratch, frames_per_video, fps)
+    outcomes = engine.map(work, recordings, label="Reading frames and masks", threads=True)
     frames, excluded, faults = [], {}, []
-    for recording, outcome in zip(
-        recordings, engine.map(work, recordings, label="Reading frames and masks", threads=True), strict=True
-    ):
+    for recording, outcome in zip(recordings, outcomes, strict=True):
         if isinstance(outcome, InputError):
             faults += [f"{recording.origin}: {fault}" for fault in outcome.faults]
         elif isinstance(outcome, Unusable):
@@ -71,9 +70,10 @@ def collect_frames(
     return frames, excluded
 
 
-def _outcome(
+def _frames_or_fault(
     folder: Path, scratch: Path, most: int, fps: float | None, recording: Recording
 ) -> list[Frame] | InputError | Unusable:
+    """At `most` this many frames of one recording. A fault is returned, so that all can be listed together."""
     path, named = recording.path, recording.extra.get("mask")
     assert path is not None
     beside = path.with_name(f"{path.stem}{media.MASK_ENDING}.png")
@@ -90,15 +90,15 @@ def _outcome(
             drawn = _classical_masks(video, media.capture_rate(path, recording.fps, default=fps), most)
         else:
             drawn = _users_masks(video, mask, most)
-        found = []
+        frames = []
         for index, image in enumerate(video.frames()):
             if index in drawn:
                 stem = scratch / "frames" / f"{digest(recording.id)[:16]}-{index}"
                 files = stem.with_suffix(".png"), stem.with_suffix(".mask.png")
                 media.write_image(files[0], image)
                 media.write_image(files[1], drawn[index])
-                found.append(_checked(recording, f"{recording.id}#{index}", *files, model_labelled=mask is None))
-        return found
+                frames.append(_checked(recording, f"{recording.id}#{index}", *files, model_labelled=mask is None))
+        return frames
     except (InputError, Unusable) as error:
         return error
 
@@ -106,7 +106,7 @@ def _outcome(
 def _checked(recording: Recording, name: str, image: Path, mask: Path, *, model_labelled: bool) -> Frame:
     grey, glottis = media.read_image(image, grey=True), media.read_mask(mask)
     _require_same_size(mask, glottis.shape, image, grey.shape)
-    if glottis.mean() > 0.6 * 255:
+    if glottis.mean() > _MOST_GLOTTIS_SHARE * 255:
         raise InputError(f"The mask {mask} covers most of the frame. Draw the glottis white on black.")
     split = str(recording.extra.get("split", "")).strip().casefold() or None
     if split not in (None, "train", "test"):
@@ -124,7 +124,7 @@ def _require_same_size(mask: Path, mask_shape: tuple[int, ...], image: Path, sha
         )
 
 
-def _some(indices: np.ndarray, most: int) -> list[int]:
+def _some(indices: Indices, most: int) -> list[int]:
     """At random: evenly spaced frames could all fall on one phase of the cycle."""
     return sorted(np.random.default_rng(0).permutation(indices)[:most].tolist())
 
@@ -165,7 +165,8 @@ def hold_out(frames: list[Frame], share: float, seed: int) -> set[str]:
     subjects, counts = np.unique([frame.subject for frame in frames], return_counts=True)
     held = marked["test"]
     if not held:
-        free = np.random.default_rng(seed).permutation(np.flatnonzero(~np.isin(subjects, list(marked["train"]))))
+        is_free = ~np.isin(subjects, list(marked["train"]))
+        free = np.random.default_rng(seed).permutation(np.flatnonzero(is_free))
         enough = int(np.searchsorted(np.cumsum(counts[free]), share * len(frames))) + 1
         held = set(subjects[free[: min(enough, len(subjects) - 1)]].tolist())
     if not 0 < len(held) < len(subjects):

@@ -1,7 +1,5 @@
 """How well a mask agrees with its reference, frame by frame at native size."""
 
-from __future__ import annotations
-
 import cv2
 import numpy as np
 
@@ -12,14 +10,14 @@ BOUNDARY_TOLERANCE_PX = 2.0
 
 def score_mask(predicted: Image, reference: Image) -> dict[str, float]:
     """IoU, Dice, boundary F1 and both areas. Two empty masks agree, and score 1."""
-    found, true = cv2.countNonZero(predicted), cv2.countNonZero(reference)
+    area, true_area = cv2.countNonZero(predicted), cv2.countNonZero(reference)
     shared = cv2.countNonZero(predicted & reference)
-    areas = {"area_px": found, "reference_area_px": true}
-    if not found or not true:
-        return dict.fromkeys(("iou", "dice", "boundary_f1"), float(found == true)) | areas
+    areas = {"area_px": area, "reference_area_px": true_area}
+    if not area or not true_area:
+        return dict.fromkeys(("iou", "dice", "boundary_f1"), float(area == true_area)) | areas
     return {
-        "iou": shared / (found + true - shared),
-        "dice": 2 * shared / (found + true),
+        "iou": shared / (area + true_area - shared),
+        "dice": 2 * shared / (area + true_area),
         "boundary_f1": _boundary_f1(predicted, reference),
         **areas,
     }

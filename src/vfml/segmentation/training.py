@@ -1,7 +1,5 @@
 """The U-Net's training loop: a fixed number of steps, repeatable and resumable."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from functools import partial
@@ -12,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vfml.models.glottis_net import GlottisNet, best_device, has_bfloat16, single_threaded_workers
+from vfml.models.glottis_net import CELL_PX, GlottisNet, best_device, has_bfloat16, single_threaded_workers
 from vfml.models.unet import UNet
 from vfml.progress import say, track
 from vfml.segmentation.augmentation import CropSampler
@@ -26,41 +24,50 @@ SHARDS = 2
 # teach the network to pass over the other dark places in a frame.
 CROPS = ((8, 128, 96), (8, 128, 96), (4, 256, 160))
 CHECKPOINT_STEPS = 100
+_WARM_UP_STEPS, _DECAY_SHARE = 30, 0.7  # the rate rises over these steps, and falls to 0 over this last share of all
+_MOST_GRADIENT_NORM = 2.0
 
 
 def segmentation_loss(pixels: Tensor, cells: Tensor, target: Tensor) -> Tensor:
-    """Cross-entropy plus each crop's soft IoU, which makes a small glottis count like a large."""
-    probability = pixels.sigmoid()
-    shared = (probability * target).sum((1, 2, 3))
-    union = (probability + target).sum((1, 2, 3)) - shared
-    return (
-        (1 - (shared + 4) / (union + 4)).mean()
-        + 5 * F.binary_cross_entropy_with_logits(pixels, target)
-        + F.binary_cross_entropy_with_logits(cells, (F.avg_pool2d(target, 8) * 32).clamp(max=1))
-    )
+    """Cross-entropy plus each crop's soft IoU, which makes a small glottis count like a large.
+
+    `pixels` and `cells` are the network's logits, and `target` is (crops, 1, height, width) from 0 to 1.
+    The weights of the terms are our own choice.
+    """
+    probability, crop_axes = pixels.sigmoid(), (1, 2, 3)
+    shared = (probability * target).sum(crop_axes)
+    union = (probability + target).sum(crop_axes) - shared
+    iou = (shared + 4) / (union + 4)  # four pixels more on each side, so that an empty crop can score 1
+    touched = (F.avg_pool2d(target, CELL_PX) * 32).clamp(max=1)  # two of a cell's 64 pixels count in full
+    cross_entropy = F.binary_cross_entropy_with_logits
+    return (1 - iou).mean() + 5 * cross_entropy(pixels, target) + cross_entropy(cells, touched)
 
 
 class Muon(torch.optim.Optimizer):
     """Momentum with each layer's update orthogonalised (Jordan et al. 2024).
 
     `torch.optim.Muon` takes no convolution kernels, and needs bfloat16.
+    `experiments/benchmarks/optimisers.py` compares this with AdamW.
     """
 
     def __init__(self, kernels: Sequence[Tensor], weight_decay: float) -> None:
-        super().__init__(kernels, {"lr": 0.0, "weight_decay": weight_decay})
+        super().__init__([{"params": kernels}], {"lr": 0.0, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Move each kernel by its gradient."""
         (group,) = self.param_groups
         for kernel in group["params"]:
             momentum = self.state[kernel].setdefault("momentum", torch.zeros_like(kernel))
-            update = kernel.grad.lerp(momentum.lerp_(kernel.grad, 0.1), 0.9).flatten(1)
+            momentum.lerp_(kernel.grad, 0.1)
+            update = kernel.grad.lerp(momentum, 0.9).flatten(1)  # Nesterov's look-ahead, as (outputs, inputs x taps)
             update /= update.norm() + 1e-12
-            for _ in range(4):  # Newton-Schulz steps push every singular value toward 1
+            for _ in range(4):  # Newton-Schulz steps push every singular value toward 1; the coefficients are Jordan's
                 gram = update @ update.T
                 polynomial = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
                 update = torch.addmm(update, polynomial, update, beta=3.4445)
             kernel.mul_(1 - group["lr"] * group["weight_decay"])
+            # Scaled to the size of a typical Adam step, so that one rate serves both optimisers.
             kernel.sub_(update.view(kernel.shape), alpha=group["lr"] * 0.2 * update.shape[1] ** 0.5)
 
 
@@ -80,15 +87,10 @@ def train(
     weights = list(net.parameters())
     # The twins share the weights but keep their own batch-norm statistics, which threads write.
     twins = torch.nn.ModuleList([net, *(copy.deepcopy(net, {id(w): w for w in weights}) for _ in range(SHARDS - 1))])
-    hidden = [w.ndim == 4 and min(w.shape[:2]) > 4 for w in weights]
-    optimisers = [
-        Muon([w for w, is_hidden in zip(weights, hidden, strict=True) if is_hidden], model.weight_decay),
-        torch.optim.Adam(
-            [w for w, is_hidden in zip(weights, hidden, strict=True) if not is_hidden],
-            betas=(0.9, 0.99),
-            foreach=True,
-        ),
-    ]
+    # Muon takes the hidden kernels. The first and last have too few channels on one side to be orthogonalised.
+    hidden = [weight for weight in weights if weight.ndim == 4 and min(weight.shape[:2]) > 4]
+    others = [weight for weight in weights if not any(weight is kernel for kernel in hidden)]
+    optimisers = [Muon(hidden, model.weight_decay), torch.optim.Adam(others, betas=(0.9, 0.99), foreach=True)]
     losses: list[float] = []
     if checkpoint is not None and checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
@@ -110,15 +112,15 @@ def train(
 
     with single_threaded_workers(min(jobs, SHARDS)) as pool:
         for step in track(range(len(losses), steps), "Training the U-Net", steps - len(losses)):
-            values, parts = zip(*pool.map(partial(gradients, step), range(SHARDS)), strict=True)
-            for weight, *shares in zip(weights, *parts, strict=True):
+            shard_losses, shard_gradients = zip(*pool.map(partial(gradients, step), range(SHARDS)), strict=True)
+            for weight, *shares in zip(weights, *shard_gradients, strict=True):
                 weight.grad = sum(shares[1:], shares[0])
-            torch.nn.utils.clip_grad_norm_(weights, 2.0, foreach=True)
-            schedule = min((step + 1) / 30, 1.0, (1 - step / steps) / 0.7)
+            torch.nn.utils.clip_grad_norm_(weights, _MOST_GRADIENT_NORM, foreach=True)
+            schedule = min((step + 1) / _WARM_UP_STEPS, 1.0, (1 - step / steps) / _DECAY_SHARE)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = model.learning_rate * schedule
                 optimiser.step()
-            losses.append(float(np.mean(values)))
+            losses.append(float(np.mean(shard_losses)))
             if checkpoint is not None and (len(losses) % CHECKPOINT_STEPS == 0 or step + 1 == steps):
                 saved = [optimiser.state_dict() for optimiser in optimisers]
                 with atomic(checkpoint) as draft:
