@@ -8,7 +8,7 @@ defaults:
   - select: none
   - search: grid
   - engine: local
-  - experiment: null
+  - experiment@_global_: null
 
 seed: 0
 permutations: null  # 999 for the LASSO, else 199; 0 skips the test

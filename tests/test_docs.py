@@ -9,6 +9,7 @@ import pytest
 from vfml.cli.arguments import parse
 from vfml.cli.config import load
 from vfml.cli.main import main
+from vfml.cli.overrides import members
 
 ROOT = Path(__file__).parents[1]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("experiments/*/README.md")])
@@ -38,7 +39,7 @@ def test_commands_compose_and_links_lead_somewhere(page):
     for words in commands("".join(re.findall(r"```\w*\n(.*?)```", text, re.S))):
         if "--config-dir" not in words:
             arguments = parse(words)
-            assert all(load(arguments, member).values for member in arguments.members())
+            assert all(load(arguments, member).values for member in members(arguments))
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / target if target else page
         assert linked.exists(), target

@@ -6,7 +6,7 @@ from pathlib import Path
 import vfml
 
 LAYERS = [
-    {"errors", "progress", "engine"},
+    {"errors", "progress", "engine", "notebook", "presets"},
     {"store", "stats"},
     {"signals"},
     {"datasets"},
@@ -15,10 +15,11 @@ LAYERS = [
     {"features"},
     {"evaluation"},
     {"prediction"},
-    {"reporting", "segmentation"},
-    {"tracking"},
-    {"study", "studies"},
-    {"exports"},
+    {"segmentation"},
+    {"reporting"},
+    {"studies"},
+    {"exports", "kinds"},
+    {"pipeline", "finished", "tracking"},
     {"cli", "__main__", "__init__"},
 ]
 ONLY_IN = {"hydra": "cli", "omegaconf": "cli", "mlflow": "tracking"}

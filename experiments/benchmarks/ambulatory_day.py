@@ -11,10 +11,11 @@ import soundfile
 from harness import command, compare, figure, seconds
 from neck_days import OVERRIDES, SETTINGS, write_day
 
+from vfml.datasets.sources import cohort_of_files
 from vfml.engine import Engine
 from vfml.exports.measures import export
 from vfml.features.ambulatory.extractor import Ambulatory
-from vfml.features.extraction import Extraction, cohort_of_files
+from vfml.features.extraction import Extraction
 from vfml.signals.ambulatory import airflow_simulation as laboratory
 from vfml.signals.ambulatory.airflow_fit import fit_neck
 from vfml.signals.ambulatory.frames import measure_frames

@@ -11,7 +11,7 @@ import vfml
 from vfml.datasets.simulated_voices import SimulatedVowels
 from vfml.features.voice import VoiceFeatures
 from vfml.progress import console
-from vfml.reporting.leaderboard_files import write_leaderboard
+from vfml.reporting.leaderboard import write_leaderboard
 
 console.quiet = True
 folder = Path(tempfile.mkdtemp())

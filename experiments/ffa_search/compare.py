@@ -57,7 +57,7 @@ def models():
         for name in (*SAMPLERS, "none"):
             search, cv = vfml.Search(name, trials=24), vfml.CV(folds=3)
             results = [vfml.evaluate(examples, model, cv=cv, search=search, permutations=0, seed=n) for n in SEEDS]
-            inner = np.mean([max(value for _, value in fold) for result in results for fold in result.scores.trials])
+            inner = np.mean([max(value for _, value in fold) for result in results for fold in result.fits.trials])
             held_out[name] = np.array([result.auc for result in results])
             gap = held_out[name] - held_out["ffa"]
             paired = "" if name == "ffa" else f"{gap.mean():+.3f} ({gap.std(ddof=1) / len(gap) ** 0.5:.3f})"

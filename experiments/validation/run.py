@@ -18,9 +18,9 @@ from sklearn.preprocessing import StandardScaler
 
 import vfml
 from vfml.evaluation.metrics import auc_interval
+from vfml.evaluation.ranking import corrected_leader
 from vfml.models.catalogue import make_model
 from vfml.progress import console
-from vfml.reporting.leaderboard import corrected_leader
 from vfml.stats.intervals import percentile_interval
 from vfml.stats.ranks import macro_auc
 
@@ -94,7 +94,7 @@ def p():
 
 def coverage():
     def intervals(*arguments):
-        scored = study(*arguments).scored
+        scored = study(*arguments).held_out
         plain = percentile_interval(macro_auc(scored.score, scored.units.y, scored.draws), widening=1)
         return [*auc_interval(scored.score, scored.units.y, scored.draws), plain.low, plain.high]
 
@@ -123,7 +123,7 @@ def leader():
     def sweep(seed):
         models = [vfml.SVM(C, gamma_scale=width) for C in (0.1, 1, 10, 100) for width in (0.1, 0.3, 1, 3, 10)]
         first = study(models[0], "kfold", 20, 20, seed, search="none")
-        runs = [first.rerun(model).scored for model in models]
+        runs = [first.rerun(model).held_out for model in models]
         scores, y, draws = [run.score for run in runs], first.units.y, runs[0].draws
         in_bag = np.array([macro_auc(score, y, draws) for score in scores])
         corrected = corrected_leader(scores, in_bag, draws, lambda score, weights: macro_auc(score, y, weights))

@@ -1,39 +1,25 @@
 """Machine-learning studies of voice disorders, validated by subject.
 
-The names below load on first use, so that importing vfml costs nothing.
+``__init__.pyi`` lists the public names, for editors and for this module. Each loads on first use, so that importing
+vfml costs nothing.
 """
 
+import re
 from importlib import import_module
-from typing import Any
+from pathlib import Path
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
-_API = {
-    "read_manifest": "datasets.manifest",
-    "read_features": "datasets.manifest",
-    "simulated_table": "datasets.simulated_table",
-    "extract": "features.extraction",
-    "check_cohort": "reporting.check",
-    "evaluate": "evaluation.result",
-    "CV": "evaluation.splits",
-    "Search": "search.tuning",
-    "by_rank": "models.preprocessing",
-    "by_elimination": "models.preprocessing",
-    "Lasso": "models.lasso",
-    "SVM": "models.svm",
-    "save": "study",
-    "Model": "prediction.model",
-    "predict": "prediction.apply",
-    "validate": "prediction.external",
-    "leaderboard": "reporting.leaderboard",
-    "Engine": "engine",
-    "DaskEngine": "engine",
-    "InputError": "errors",
-}
-__all__ = list(_API)
+_STUB = Path(__file__).with_suffix(".pyi").read_text(encoding="utf-8")
+_HOMES = {name: module for module, name in re.findall(r"from (\S+) import (\w+)", _STUB)}
+__all__ = sorted(_HOMES)
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _API:
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
         raise AttributeError(f"module 'vfml' has no attribute '{name}'")
-    return getattr(import_module(f"vfml.{_API[name]}"), name)
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

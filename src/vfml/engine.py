@@ -18,7 +18,7 @@ from warnings import catch_warnings, filterwarnings
 import joblib
 from threadpoolctl import threadpool_limits
 
-from vfml.errors import InputError, require_extra
+from vfml.errors import InputError, require_extra, require_number
 from vfml.progress import console, track
 
 T = TypeVar("T")
@@ -27,18 +27,28 @@ R = TypeVar("R")
 
 @dataclass
 class Engine:
-    """This machine's cores: ``jobs`` of them, or all."""
+    """This machine's cores. Results do not depend on how many are used.
+
+    Parameters
+    ----------
+    jobs
+        How many to use; by default all.
+
+    Examples
+    --------
+    >>> Engine(2).workers
+    2
+    """
 
     jobs: int | None = None
 
     def __post_init__(self) -> None:
-        if self.jobs is not None and self.jobs != -1 and self.jobs < 1:
-            raise InputError(
-                f"engine.jobs is {self.jobs}. Give the number of workers, or leave it out to use all cores."
-            )
+        if self.jobs != -1:  # joblib's word for all
+            require_number("engine.jobs", self.jobs, at_least=1, whole=True, optional=True)
 
     @property
     def workers(self) -> int:
+        """How many jobs run at once."""
         return joblib.cpu_count() if self.jobs in (None, -1) else self.jobs
 
     def map(
@@ -84,7 +94,20 @@ def _serve(parent: int) -> None:
 
 @dataclass
 class DaskEngine(Engine):
-    """The dask.distributed cluster at ``address``, or a local one with ``jobs`` workers."""
+    """A dask.distributed cluster. It needs the extra ``dask``, and connects when it is first used.
+
+    Parameters
+    ----------
+    jobs
+        The workers of a local cluster; by default one for each core.
+    address
+        A scheduler's. Without one, a local cluster starts, and runs until ``close``.
+
+    Examples
+    --------
+    >>> DaskEngine(address="tcp://head:8786")
+    DaskEngine(jobs=None, address='tcp://head:8786')
+    """
 
     address: str | None = None
 

@@ -17,7 +17,6 @@ from typing import Any
 
 import yaml
 
-from vfml import __version__
 from vfml.store.files import atomic
 from vfml.store.outputs import written_files
 from vfml.store.runs import read_run
@@ -114,12 +113,6 @@ class Tracker:
         self._process.terminate()
         with suppress(OSError):
             self._process.communicate()
-
-
-def describe_model(folder: Path) -> None:
-    """Make a saved model loadable by ``mlflow.pyfunc.load_model``."""
-    flavours = {"python_function": {"loader_module": __name__, "python_version": sys.version.split()[0]}}
-    (folder / "MLmodel").write_text(yaml.safe_dump({"flavors": flavours, "metadata": {"vfml_version": __version__}}))
 
 
 class _Pyfunc:

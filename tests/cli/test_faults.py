@@ -29,7 +29,7 @@ def test_a_stopped_permutation_test_has_a_report_and_resumes(vfml, table, stop, 
     command = [sys.executable, "-m", "vfml", *words, "engine.jobs=1", "out=cut"]
     default = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731  (a background job inherits it ignored)
     process = subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=default)
-    while not (saved := list(Path("cut").glob(".checkpoints*/permutations*"))):
+    while not (saved := list(Path("cut").glob(".checkpoints*/*/permutations*"))):
         assert process.poll() is None
         time.sleep(0.02)
     process.send_signal(stop)
@@ -38,8 +38,8 @@ def test_a_stopped_permutation_test_has_a_report_and_resumes(vfml, table, stop, 
     assert json.loads(Path("cut/metrics.json").read_text())["finding"] == "untested"
     vfml("leaderboard", status=2)
 
-    done, calls, auc = len(load_arrays(saved[0])[0]["null"]), [], Nested.auc
-    monkeypatch.setattr(Nested, "auc", lambda *arguments: calls.append(1) or auc(*arguments))
+    done, calls, statistic = len(load_arrays(saved[0])[0]["null"]), [], Nested.statistic
+    monkeypatch.setattr(Nested, "statistic", lambda *arguments: calls.append(1) or statistic(*arguments))
     vfml(*words, "out=cut")
     assert len(calls) == 1200 - done
     vfml(*words, "out=whole")

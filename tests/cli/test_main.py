@@ -12,8 +12,7 @@ import yaml
 from cohorts import feature_table
 from sklearn.metrics import roc_auc_score
 
-from vfml.cli.arguments import groups
-from vfml.models.catalogue import MODELS, make_model
+from vfml.presets import GROUPS, names_in
 
 pytestmark = pytest.mark.usefixtures("untracked")
 
@@ -59,22 +58,10 @@ def test_help_imports_nothing_heavy():
     )
 
 
-@pytest.mark.parametrize(("group", "name"), [(group, name) for group, names in groups(None).items() for name in names])
+@pytest.mark.parametrize(("group", "name"), [(group, name) for group in GROUPS for name in names_in(group)])
 def test_every_yaml_composes(vfml, group, name):
-    needed = {"dataset": ["+dataset.path=x"]}.get(group, [])
-    settings = yaml.safe_load(vfml("--cfg", f"{group}={name}", *needed))
+    settings = yaml.safe_load(vfml("--cfg", f"{group}={name}"))
     assert all(settings[part]["_target_"] for part in ("dataset", "features", "model", "cv", "search", "engine"))
-
-
-@pytest.mark.parametrize("name", MODELS)
-def test_a_models_name_means_the_same_in_python_and_yaml(name):
-    from vfml.cli.arguments import parse
-    from vfml.cli.config import load
-
-    arguments = parse([f"model={name}"])
-    assert repr(load(arguments, tuple(arguments.overrides)).build("model")).replace("[32]", "(32,)") == repr(
-        make_model(name)
-    )
 
 
 def test_a_run_folder_has_the_documented_files_and_keeps_users_text_as_text(vfml):

@@ -9,7 +9,7 @@ from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 import vfml
-from vfml.stats.intervals import resample, share_interval
+from vfml.stats.intervals import bootstrap_counts, share_interval
 
 
 def test_metrics_agree_with_scikit_learn_and_statsmodels():
@@ -38,13 +38,13 @@ def test_metrics_agree_with_scikit_learn_and_statsmodels():
 @given(st.integers(10, 200), st.floats(0, 1))
 def test_an_unwidened_share_has_wilsons_interval(n, share):
     hits = np.arange(n) < round(share * n)
-    found = share_interval(resample(np.arange(n), draws=4000) @ hits / n, n, widening=1)
+    found = share_interval(bootstrap_counts(np.arange(n), draws=4000) @ hits / n, n, widening=1)
     assert found[1:] == pytest.approx(proportion_confint(hits.sum(), n, method="wilson"), abs=0.015)
 
 
 @given(st.lists(st.integers(0, 8), min_size=2, max_size=40))
 def test_a_group_is_drawn_whole(groups):
-    counts = resample(np.array(groups), draws=20)
+    counts = bootstrap_counts(np.array(groups), draws=20)
     _, first, member = np.unique(groups, return_index=True, return_inverse=True)
     np.testing.assert_array_equal(counts, counts[:, first[member]])
     assert (counts[:, first].sum(axis=1) == len(first)).all()

@@ -21,7 +21,7 @@ import vfml
 from vfml.evaluation.importance import Importance
 from vfml.evaluation.recipe import Recipe
 from vfml.models.bagging import BaggedSVM
-from vfml.models.catalogue import MODELS
+from vfml.presets import names_in
 
 
 def run(table, model="lasso", **options):
@@ -68,7 +68,7 @@ def test_inner_scores_equal_a_plain_loop():
     result = run(feature_table(12, 12, rows=1, effect=0.7), vfml.SVM(tol=1e-6), cv="kfold")
     X, y, folds = result.nested.X, result.units.y, result.folds
     Z = StandardScaler().fit(X[folds.train[0]]).transform(X)
-    for params, value in result.scores.trials[0]:
+    for params, value in result.fits.trials[0]:
         scores = np.zeros(len(y))
         for train, test in zip(folds.inner_train[0], folds.inner_test[0], strict=True):
             scores[test] = (
@@ -144,7 +144,7 @@ def test_a_held_out_subject_changes_no_model_of_its_fold(model, select):
     changed, *others = np.flatnonzero(before.folds.test[0])
     table.loc[table["subject"] == before.units.table["subject"][changed], "x0":] *= -50
     after = run(table, model, cv=vfml.CV(folds=3), select=select)
-    assert after.scores.chosen[0] == before.scores.chosen[0]
+    assert after.fits.chosen[0] == before.fits.chosen[0]
     for column in ("score", "probability"):
         np.testing.assert_allclose(after.predictions[column][others], before.predictions[column][others], atol=2e-3)
     assert after.predictions["score"][changed] != before.predictions["score"][changed]
@@ -185,7 +185,7 @@ def test_chance_is_one_half(model, cv):
 def test_the_permutation_test_finds_an_effect_and_stops_early_without_one():
     found = run(feature_table(effect=2, paired=True), permutations=39)
     assert (found.permutations.p, found.permutations.at_floor, found.finding) == (1 / 40, True, "voice")
-    assert found.nested.auc(found.units.y) == found.auc
+    assert found.nested.statistic(found.units.y) == found.auc
     null = run(feature_table(seed=2), "svm", permutations=999)
     assert null.permutations.n < 999
     assert null.permutations.exceeded == 100
@@ -223,8 +223,8 @@ def test_separate_models_do_not_score_by_their_group(model):
 @pytest.mark.parametrize("sampler", ["grid", "random", "tpe"])
 def test_each_search_leaves_a_hopeless_default(sampler):
     result = run(feature_table(effect=2), vfml.Lasso(5.0), cv=vfml.CV(folds=3), search=vfml.Search(sampler, trials=4))
-    assert all(params["alpha"] < 1 for params in result.scores.chosen)
-    assert len(result.scores.trials[0]) == 4
+    assert all(params["alpha"] < 1 for params in result.fits.chosen)
+    assert len(result.fits.trials[0]) == 4
     assert result.auc > 0.9
 
 
@@ -246,7 +246,7 @@ def test_every_model_finds_the_planted_features(model, select):
     assert set(Importance.of(result).table["feature"][:3]) == {"x0", "x1", "x2"}
 
 
-@pytest.mark.parametrize("model", sorted(MODELS.keys() - {"vq"}))
+@pytest.mark.parametrize("model", sorted(set(names_in("model")) - {"vq", "unet", "kymogram_cnn"}))
 def test_every_model_runs_on_the_smallest_cohort(model):
     result = run(feature_table(3, 7, rows=1, effect=1), model, permutations=1)
     assert result.predictions["probability"].between(0, 1).all()

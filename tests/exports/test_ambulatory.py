@@ -6,11 +6,12 @@ import pytest
 from neck_signals import RATE, glides, quiet, talk, voice, write
 
 from vfml.datasets.manifest import read_manifest
+from vfml.datasets.sources import cohort_of_files
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.exports.measures import export
 from vfml.features.ambulatory.extractor import Ambulatory
-from vfml.features.extraction import Extraction, cohort_of_files, extract
+from vfml.features.extraction import Extraction, extract
 from vfml.signals.ambulatory import airflow_simulation as laboratory
 
 

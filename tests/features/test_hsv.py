@@ -6,11 +6,12 @@ import pytest
 
 from vfml.datasets.cohort import Recording
 from vfml.datasets.simulated_video import write_video
+from vfml.datasets.sources import cohort_of_files
 from vfml.datasets.video import write_image
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.exports import measures
-from vfml.features.extraction import Extraction, cohort_of_files
+from vfml.features.extraction import Extraction
 from vfml.features.hsv import HsvFeatures
 from vfml.signals.video.synthesis import SimulatedLarynx
 

@@ -34,9 +34,9 @@ def test_five_trials_visit_all_five_families_inside_each_fold():
     result = vfml.evaluate(
         cohort, Families(), cv=vfml.CV(folds=2), search=search, permutations=0, engine=vfml.Engine(1)
     )
-    assert all({params["family"] for params, _ in fold} == set(FAMILIES) for fold in result.scores.trials)
+    assert all({params["family"] for params, _ in fold} == set(FAMILIES) for fold in result.fits.trials)
     won = families(result).metrics["folds_won"]
-    chosen = [params["family"] for params in result.scores.chosen]
+    chosen = [params["family"] for params in result.fits.chosen]
     assert won == {family: chosen.count(family) for family in FAMILIES}
 
 

@@ -16,16 +16,17 @@ from vfml.datasets.video import read_image, read_mask, write_image
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.hsv import HsvFeatures
+from vfml.kinds.segmentation import SegmentationStudy
 from vfml.models.glottis_net import brightness_table
 from vfml.models.segmenter import Segmenter
 from vfml.models.unet import UNet
+from vfml.pipeline import Origin, run_study
 from vfml.segmentation import training
 from vfml.segmentation.apply import predict_masks
 from vfml.segmentation.frames import Frame, collect_frames, hold_out
 from vfml.segmentation.scores import score_mask
-from vfml.segmentation.study import run_segmentation
 from vfml.signals.video.synthesis import SimulatedLarynx
-from vfml.store.runs import Run
+from vfml.store.workspace import Workspace
 
 LARYNX = SimulatedLarynx(duration_s=0.05, voiced_s=((-1, 1),), seed=99)
 OPEN = int(LARYNX.area_px().argmax())
@@ -46,10 +47,9 @@ def cohort(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def finished(cohort, tmp_path_factory):
-    run = Run(tmp_path_factory.mktemp("run"), "key")
-    run_segmentation(cohort, UNet(widths=(16, 16, 16), steps=160, learning_rate=0.03), run, engine=Engine(1))
-    assert run.finished
-    return run.folder
+    workspace = Workspace(tmp_path_factory.mktemp("workspace"))
+    study = SegmentationStudy(model=UNet(widths=(16, 16, 16), steps=160, learning_rate=0.03))
+    return run_study(study, cohort, Origin("unet", "a test"), workspace, Engine(1))
 
 
 def test_the_study_learns_and_its_files_agree(finished):
@@ -61,7 +61,7 @@ def test_the_study_learns_and_its_files_agree(finished):
 
 
 def test_prediction_repeats_the_scored_masks(finished, cohort, tmp_path):
-    table = predict_masks(finished, [cohort.folder], tmp_path, engine=Engine(2))
+    table = predict_masks(Segmenter.load(finished, 2), [cohort.folder], tmp_path)
     assert len(table) == 60
     for row in pd.read_csv(finished / "predictions.csv").itertuples():
         name = row.path.replace(".png", "_seg.png")
@@ -72,7 +72,7 @@ def test_prediction_repeats_the_scored_masks(finished, cohort, tmp_path):
 
 def test_a_video_is_segmented_and_measured(finished, tmp_path):
     write_video(path := tmp_path / "v.avi", LARYNX.frames())
-    table = predict_masks(finished, [path], tmp_path / "out", engine=Engine(1))
+    table = predict_masks(Segmenter.load(finished, 1), [path], tmp_path / "out")
     assert np.corrcoef(table["area_px"], LARYNX.area_px())[0, 1] > 0.95
     assert read_image(tmp_path / "out" / "v_seg" / "000199_seg.png").shape == (128, 96)
     features = HsvFeatures(fps=4000, segmenter=str(finished))

@@ -119,7 +119,7 @@ def test_the_one_class_detector_accepts_only_what_lies_near_oedema():
 
 def test_rates_agree_with_scikit_learn_and_with_the_runs_own_metrics():
     result = evaluate(vfml.read_features(feature_table(cases=14, controls=25, effect=1)), "svm")
-    y, score = result.units.y, result.scored.score[:, 0]
+    y, score = result.units.y, result.held_out.score[:, 0]
     found = edema.rates(result, y > 0, np.ones(len(y), bool))
     alarms, hits, _ = roc_curve(y, score)
     assert found["auc"].value == pytest.approx(roc_auc_score(y, score))

@@ -1,100 +1,71 @@
-"""The words of a command. Paths and column names are taken as typed: Hydra's grammar rejects many of them."""
+"""The words of a command: its name, its options and its overrides."""
 
-import itertools
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from vfml.errors import InputError, suggest
 
-COMMANDS = ("check", "extract", "predict", "validate", "leaderboard", "simulate", "log")
-_OPTIONS = {"-h": "help", "--help": "help", "--version": "version", "--cfg": "cfg"}
-_TEXT = re.compile(
-    r"(.*\.)?(path|out|input|run|workspace|address|segmenter|by)|dataset\.(subject(_pattern)?|label|positive|pair)"
-)
-_NAMES = re.compile(r"dataset\.(ignore|keep|diagnoses)|trust")
-_NEVER_SWEPT = re.compile(r"out|workspace|dataset\.subject_pattern")
-
-_PACKAGE = Path(__file__).parents[1]
-_CHECKOUT = _PACKAGE.parents[1]
-CONF = _CHECKOUT / "conf" if _PACKAGE.parent.name == "src" else _PACKAGE / "conf"
+COMMANDS = ("check", "extract", "predict", "validate", "rerun", "leaderboard", "simulate", "log")
+_OPTIONS = {"-h": "help", "--help": "help", "help": "help", "--version": "version", "--cfg": "cfg", "-c": "cfg"}
+_OWN_EXPERIMENT = "Put your file in DIR/experiment/, and use --config-dir DIR experiment=NAME."
+_HYDRAS_OWN = {
+    **dict.fromkeys(["--config-name", "-cn", "--config-path", "-cp"], _OWN_EXPERIMENT),
+    **dict.fromkeys(["--info", "-i", "--package", "-p"], "--cfg shows all the settings in force."),
+    **dict.fromkeys(["--hydra-help", "--shell-completion", "-sc"], "--help lists the commands and choices."),
+    "--experimental-rerun": "Use `vfml rerun run=DIR`.",
+}
 
 
 @dataclass(frozen=True)
 class Override:
+    """One ``key=text`` of a command."""
+
     key: str
     text: str
-    forced: bool = False
-    """Written with Hydra's ``+``, so that the key need not be known."""
+    prefix: str = ""
+    """Hydra's ``+`` or ``++`` to add a key, or ``~`` to delete one."""
     swept: bool = False
 
     @property
-    def value(self) -> Any:
-        text = _unquoted(self.text)
-        if self.text == "null":
-            return None
-        if _TEXT.fullmatch(self.key):
-            return str(Path(text).expanduser()) if text.startswith("~/") else text
-        if _NAMES.fullmatch(self.key):
-            inner = text[1:-1] if text.startswith("[") and text.endswith("]") else text
-            return [_unquoted(name.strip()) for name in re.findall(r"\s*'[^']*'|\s*\"[^\"]*\"|[^,]+", inner)]
-        parsed = _hydra(self.text)
-        if parsed and parsed.is_sweep_override():
-            raise InputError(
-                f"{self.key}={self.text} has several values. Add -m to sweep them, or write a list as [{self.text}]."
-            )
-        return parsed.value() if parsed else text
-
-    def choices(self) -> list["Override"]:
-        """One override for each value of a sweep."""
-        if (
-            _NEVER_SWEPT.fullmatch(self.key)
-            or _NAMES.fullmatch(self.key)
-            or (_TEXT.fullmatch(self.key) and Path(self.text).exists())
-        ):
-            return [self]
-        if _TEXT.fullmatch(self.key):
-            texts = self.text.split(",") if _unquoted(self.text) == self.text else [self.text]
-        else:
-            parsed = _hydra(self.text)
-            texts = list(parsed.sweep_string_iterator()) if parsed and parsed.is_discrete_sweep() else [self.text]
-        return [Override(self.key, text, self.forced, swept=len(texts) > 1) for text in texts]
+    def section(self) -> str:
+        """The top-level setting or group that it changes."""
+        return self.key.partition(".")[0]
 
 
 @dataclass
 class Arguments:
+    words: list[str]
     command: str = "run"
     overrides: list[Override] = field(default_factory=list)
     multirun: bool = False
     config_dir: Path | None = None
     option: str | None = None
-
-    def members(self) -> Iterator[tuple[Override, ...]]:
-        return itertools.product(*(item.choices() if self.multirun else [item] for item in self.overrides))
+    """``help``, ``version`` or ``cfg``, each of which shows something in place of running."""
 
 
 def parse(argv: list[str]) -> Arguments:
-    arguments = Arguments(option=None if argv else "help")
+    """Sort a command's words. What they mean is left to ``config``."""
+    arguments = Arguments(list(argv), option=None if argv else "help")
     words = iter(argv)
     for word in words:
         name, equals, text = word.partition("=")
-        if word in _OPTIONS or word == "help":
-            arguments.option = _OPTIONS.get(word, word)
-        elif word == "job" and arguments.option == "cfg":  # Hydra's own spelling is --cfg job
+        if word in _OPTIONS:
+            arguments.option = _OPTIONS[word]
+        elif word in ("job", "--resolve") and "cfg" in map(_OPTIONS.get, argv):  # Hydra's spelling of --cfg
             continue
         elif word in ("-m", "--multirun"):
             arguments.multirun = True
         elif name in ("--config-dir", "-cd"):
-            arguments.config_dir = Path(text or next(words, "")).absolute()
-            if not arguments.config_dir.is_dir():
-                raise InputError(f"--config-dir {arguments.config_dir} is not a folder. Check the path.")
+            arguments.config_dir = _config_dir(text or next(words, ""), arguments.config_dir)
+        elif name in _HYDRAS_OWN:
+            raise InputError(f"vfml does not take Hydra's {name}. {_HYDRAS_OWN[name]}")
         elif word.startswith("-"):
             known = [*_OPTIONS, "--multirun", "--config-dir"]
             raise InputError(f"There is no option '{name}'. Settings are written key=value. {suggest(name, known)}")
-        elif equals or re.fullmatch(r"~[\w.]+", word):
-            arguments.overrides.append(Override(name.lstrip("+"), text, name.startswith("+")))
+        elif equals or re.fullmatch(r"~[\w./]+", word):
+            key = name.lstrip("+~")
+            arguments.overrides.append(Override(key, text, prefix=name.removesuffix(key)))
         elif word in COMMANDS and arguments.command == "run":
             arguments.command = word
         else:
@@ -106,24 +77,10 @@ def parse(argv: list[str]) -> Arguments:
     return arguments
 
 
-def groups(config_dir: Path | None) -> dict[str, list[str]]:
-    """The names of the YAML files in each configuration group."""
-    found: dict[str, set[str]] = {}
-    for path in (path for folder in (CONF, config_dir) if folder for path in folder.glob("*/*.yaml")):
-        found.setdefault(path.parent.name, set()).add(path.stem)
-    return {group: sorted(names) for group, names in sorted(found.items())}
-
-
-def _unquoted(text: str) -> str:
-    quoted = len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" and text[0] not in text[1:-1]
-    return text[1:-1] if quoted else text
-
-
-def _hydra(text: str) -> Any:
-    from hydra.core.override_parser.overrides_parser import OverridesParser
-    from hydra.errors import HydraException
-
-    try:
-        return OverridesParser.create().parse_overrides([f"key={text}"])[0]
-    except HydraException:
-        return None
+def _config_dir(text: str, earlier: Path | None) -> Path:
+    folder = Path(text).expanduser().absolute()
+    if not text or not folder.is_dir():
+        raise InputError(f"--config-dir {text} is not a folder. Check the path.")
+    if earlier not in (None, folder):
+        raise InputError("--config-dir is given twice. Put your YAML files in one folder.")
+    return folder

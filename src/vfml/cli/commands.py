@@ -1,68 +1,73 @@
-"""Every command but the study itself. Each imports what it needs, so that none waits for the others' libraries."""
+"""The commands that have a name. Each imports what it needs, so that none waits for the others' libraries."""
 
 import sys
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from vfml.cli.config import Settings, with_features
+from vfml.cli.config import Settings
 from vfml.errors import InputError
+from vfml.kinds import kind_of_task
+from vfml.presets import names_in
 from vfml.progress import say
 from vfml.store.keys import digest
 from vfml.store.outputs import OutputFolder
-from vfml.store.runs import Run, read_run
+from vfml.store.runs import read_run
 from vfml.store.workspace import Workspace
 
+if TYPE_CHECKING:
+    from vfml.kinds.base import Study
+    from vfml.pipeline import Origin
+
 _SHOWN_ROWS = 20
+_EVERYWHERE = ("workspace", "engine")  # they limit where a command may write and work, so they always hold
 
 
 def check(settings: Settings) -> None:
-    from vfml.cli.loading import extractor_for, load_cohort, workspace_of
+    """It takes all the settings of a study, and checks them too."""
+    from vfml.cli.loading import load_cohort, study_of
     from vfml.datasets.cohort import CohortError
-    from vfml.reporting.check import Check, check_cohort
 
     _require(settings, "dataset", "vfml check dataset=manifest dataset.path=cohort.csv")
-    faults: tuple[str, ...] = ()
-    segmenter = settings.choices["model"] == "unet"
+    study = study_of(settings)
     try:
-        cohort = load_cohort(settings, inspect_files=False, need_labels=not segmenter)
+        cohort, faults = load_cohort(settings, needs_labels=study.needs_labels), []
     except CohortError as error:
-        cohort, faults = error.usable, error.faults  # type: ignore[assignment]
+        if error.usable is None:
+            raise
+        cohort, faults = error.usable, list(error.faults)
     with closing(settings.build("engine")) as engine:
-        if segmenter:
-            found = Check([f"{len(cohort.recordings)} files of {cohort.recordings['subject'].nunique()} subjects"])
-            found.faults += _frame_faults(cohort, engine)
-        else:
-            found = check_cohort(
-                cohort, extractor_for(settings, cohort), cache=workspace_of(settings).cache, engine=engine
-            )
-    print("\n".join(found.lines), flush=True)
-    if faults := (*faults, *found.faults):
-        print(f"vfml: {InputError(*faults)}", file=sys.stderr)
+        checked = study.check(cohort, _workspace(settings).cache, engine)
+    checked.faults[:0] = faults
+    if settings["out"]:
+        with OutputFolder(Path(settings["out"]), "check").stage() as scratch:
+            (scratch / "check.txt").write_text(f"{checked}\n", encoding="utf-8")
+    if checked.faults:  # all of them, where a study shows only the first
+        print("\n".join(checked.lines), flush=True)
+        print(f"vfml: {InputError(*checked.faults)}", file=sys.stderr)
         sys.exit(2)
-    print("No faults found.")
+    print(checked)
 
 
 def extract(settings: Settings) -> None:
-    from vfml.cli.loading import extractor_for, for_media, load_cohort, workspace_of
+    from vfml.cli.loading import features_of, load_cohort
     from vfml.exports.measures import export
-    from vfml.features.extraction import Extraction, cohort_of_files
+    from vfml.features.extraction import Extraction, extractor_for, files_to_measure
 
+    _refuse_unused(settings, "experiment", "features", _source_key(settings), "out")
+    extractor = features_of(settings)
     if settings["input"]:
-        source = Path(settings["input"])
-        extractor = (settings if source.is_dir() else for_media(settings, [source])).build("features")
-        cohort = cohort_of_files(source, extractor.suffixes)
+        cohort, extractor = files_to_measure(Path(settings["input"]), extractor)
     else:
         _require(settings, "dataset", "vfml extract features=voice input=vowel.wav out=measures")
-        cohort = load_cohort(settings, need_labels=False)
-        extractor = extractor_for(settings, cohort)
-        if extractor is None:
-            raise InputError(f"'{cohort.name}' is a table of ready features, so there is nothing to extract.")
-    output = _output(settings, "extracted", cohort.name, extractor, [str(item.path) for item in cohort.rows()])
+        cohort = load_cohort(settings, needs_labels=False)
+        extractor = extractor_for(cohort, extractor)
+    if extractor is None:
+        raise InputError(f"'{cohort.name}' is a table of ready features, so there is nothing to extract.")
+    output = _output(settings, "extracted", cohort.name, extractor, [str(row.path) for row in cohort.rows()])
     with closing(settings.build("engine")) as engine:
-        extraction = Extraction.start(extractor, cohort, workspace_of(settings).cache, engine)
+        extraction = Extraction.start(extractor, cohort, _workspace(settings).cache, engine)
         with output.stage() as scratch:
             export(extraction, scratch)
             reasons = [f"{id_} cannot be measured: {reason}." for id_, reason in extraction.unusable.items()]
@@ -71,84 +76,69 @@ def extract(settings: Settings) -> None:
     for reason in reasons[:_SHOWN_ROWS]:
         say(reason)
     count = len(cohort.recordings) - len(reasons)
-    print(f"Measured {count} {'simulated ' * cohort.simulated}recording{'s' * (count != 1)} into {output.folder}")
+    noun = "recording" if count == 1 else "recordings"
+    print(f"Measured {count} {f'simulated {noun}' if cohort.simulated else noun} into {output.folder}")
 
 
 def predict(settings: Settings) -> None:
     _require(settings, "run", "vfml predict run=DIR input=vowel.wav out=predicted")
-    folder = Path(settings["run"])
     if not settings.given("dataset"):
-        _require(settings, "input", f"vfml predict run={folder} input=FILE_OR_DIR")
-    record, _ = read_run(folder)
-    source = Path(settings["input"] or settings["dataset"].get("path", "cohort"))
-    output = _output(settings, "predicted", source.stem, record["key"], source.resolve(), settings["features"])
-    if record["task"] == "segmentation":
-        from vfml.segmentation.apply import predict_masks
+        _require(settings, "input", f"vfml predict run={settings['run']} input=FILE_OR_DIR")
+    _refuse_unused(settings, "run", "trust", "features", _source_key(settings), "out")
+    record, _ = read_run(Path(settings["run"]))
+    named = Path(settings["input"] or settings["dataset"].get("path", "cohort"))
+    identity = [named.resolve(), settings["features"], None if settings["input"] else settings["dataset"]]
+    output = _output(settings, "predicted", named.stem, record["key"], identity)
+    model = _stored_model(settings)
+    source: Any = named
+    if not settings["input"]:
+        from vfml.cli.loading import load_cohort
 
-        with closing(settings.build("engine")) as engine, output.stage() as scratch:
-            predict_masks(folder, [source], scratch, engine=engine)
-        print(f"Masks are in {output.folder}")
-        return
-    from vfml.cli.loading import load_cohort
-    from vfml.datasets.tables import write_table
-    from vfml.prediction import apply
-    from vfml.prediction.model import NOT_A_RISK
-
-    model = _model(settings)
-    with closing(settings.build("engine")) as engine:
-        cache = Workspace(Path(settings["workspace"])).cache
-        table = apply.predict(
-            model, source if settings["input"] else load_cohort(settings, need_labels=False), cache=cache, engine=engine
-        )
-    with output.stage() as scratch:
-        write_table(table.assign(**{"simulated_model": True} if model.simulated else {}), scratch / "predictions.csv")
-    shown = table.filter(["row" if "row" in table else "path", "subject", "probability", "prediction", "flags"])
-    print(shown.head(_SHOWN_ROWS).to_string(index=False, float_format="{:.2f}".format, na_rep=""))
-    for note, count in table["notes"].replace("", None).value_counts().items():
-        print(f"Note on {count} of {len(table)}: {note}")
-    if flagged := int(table["flags"].ne("").sum()):
-        print(
-            f"Warning: {flagged} of {len(table)} inputs are flagged as unlike the training data; do not rely on them."
-        )
-    print(
-        "The model was trained on simulated data, so it says nothing about real voices.\n" * model.simulated
-        + NOT_A_RISK
-    )
-    print(f"Predictions: {output.folder / 'predictions.csv'}")
+        source = load_cohort(settings, needs_labels=False)
+    with closing(settings.build("engine")) as engine, output.stage() as scratch:
+        lines = kind_of_task(record["task"]).apply(model, source, scratch, _workspace(settings).cache, engine)
+    print("\n".join([*lines, f"Predictions: {output.folder / 'predictions.csv'}"]))
 
 
 def validate(settings: Settings) -> None:
-    from vfml.cli.studies import announce
-    from vfml.tracking import Tracker
+    from vfml.cli.studies import run_one
 
     for key in ("run", "dataset"):
         _require(settings, key, "vfml validate run=DIR dataset=manifest dataset.path=other.csv")
-    record, _ = read_run(Path(settings["run"]))
-    workspace = Workspace(Path(settings["workspace"]))
-    with closing(Tracker(workspace, **settings["tracking"])) as tracker, closing(settings.build("engine")) as engine:
-        from vfml.cli.loading import load_cohort
-        from vfml.prediction import external
-        from vfml.study import write_config, write_run
+    run_one(settings, external_study, external_origin(settings))
 
-        options = {key: settings[key] for key in ("permutations", "seed")}
-        cohort = load_cohort(settings, inspect_files=False)
-        outcome = external.validate(_model(settings), cohort, **options, cache=workspace.cache, engine=engine)
-        name, key = f"{record['name']} external", digest(record["key"], outcome.data_key, outcome.scored.score, options)
-        run = Run(Path(settings["out"] or workspace.output("runs", name, key)), key, name)
-        write_config(run, {"run": settings["run"], "dataset": settings["dataset"], **options})
-        write_run(outcome, run, model=record["model"])
-        announce(run.folder, workspace, tracker)
+
+def external_study(settings: Settings) -> "Study":
+    """The test of a finished run's model on the dataset."""
+    from vfml.kinds.features import ExternalStudy
+    from vfml.prediction.model import Model
+
+    _refuse_unused(
+        settings, "run", "trust", "experiment", "dataset", "features", "permutations", "seed", "out", "tracking"
+    )
+    model = _stored_model(settings)
+    if not isinstance(model, Model):
+        raise InputError(f"{settings['run']} holds no classifier. Use `vfml predict` to apply it.")
+    return ExternalStudy(model=model, permutations=settings["permutations"], seed=settings["seed"])
+
+
+def external_origin(settings: Settings) -> "Origin":
+    from vfml.cli.studies import origin_of
+
+    record, _ = read_run(Path(settings["run"]))
+    return replace(origin_of(settings), name=f"{record['name']} external", model=record["model"])
 
 
 def leaderboard(settings: Settings) -> None:
-    show_leaderboard(Workspace(Path(settings["workspace"])), settings["out"])
+    _refuse_unused(settings, "out")
+    show_leaderboard(_workspace(settings), settings["out"])
 
 
 def show_leaderboard(workspace: Workspace, out: str | None) -> None:
-    from vfml.reporting.leaderboard import leaderboard as rank
-    from vfml.reporting.leaderboard_files import correction, readable, write_leaderboard
+    from vfml import finished
+    from vfml.reporting.leaderboard import correction, readable, write_leaderboard
 
-    boards = rank(workspace)
+    boards = finished.leaderboard(workspace)
     output = OutputFolder(Path(out or workspace.folder / "leaderboard"), "leaderboard")
     with workspace.lock(output.folder.resolve()), output.stage() as scratch:
         write_leaderboard(boards, scratch)
@@ -159,13 +149,13 @@ def show_leaderboard(workspace: Workspace, out: str | None) -> None:
 
 
 def simulate(settings: Settings) -> None:
-    from vfml.cli.arguments import groups
     from vfml.datasets.simulation import MANIFEST, Simulation
 
+    _refuse_unused(settings, "experiment", "dataset", "out")
     name = str(settings.choices["dataset"])
     simulation = None if "path" in settings["dataset"] else settings.build("dataset")
     if not isinstance(simulation, Simulation):
-        names = [name for name in groups(None)["dataset"] if name.startswith("sim_")]
+        names = [name for name in names_in("dataset") if name.startswith("sim_")]
         raise InputError(f"dataset={name} is not a simulation. Choose from: {', '.join(names)}.")
     output = _output(settings, "simulated", name, simulation)
     output.refuse_foreign([MANIFEST])
@@ -177,10 +167,9 @@ def simulate(settings: Settings) -> None:
 def log(settings: Settings) -> None:
     from vfml.tracking import Tracker
 
-    workspace = Workspace(Path(settings["workspace"]))
-    folders = (
-        [Path(settings["run"])] if settings["run"] else [path for path in workspace.runs().values() if path.is_dir()]
-    )
+    _refuse_unused(settings, "run", "tracking")
+    workspace = _workspace(settings)
+    folders = [Path(settings["run"])] if settings["run"] else [run for run in workspace.runs().values() if run.is_dir()]
     with closing(Tracker(workspace, **settings["tracking"])) as tracker:
         for folder in folders:
             read_run(folder)
@@ -188,32 +177,38 @@ def log(settings: Settings) -> None:
                 raise InputError(
                     f"MLflow did not record {folder} ({problem}). Check MLFLOW_TRACKING_URI, and try again."
                 )
-    print(f"MLflow holds {len(folders)} run{'s' * (len(folders) != 1)} from here.")
-
-
-def _frame_faults(cohort: Any, engine: Any) -> tuple[str, ...]:
-    from vfml.segmentation.frames import collect_frames
-
-    try:
-        with TemporaryDirectory() as scratch:
-            collect_frames(cohort, Path(scratch), frames_per_video=1, fps=None, engine=engine)
-    except InputError as error:
-        return error.faults
-    return ()
+    print(f"MLflow holds {len(folders)} {'run' if len(folders) == 1 else 'runs'} from here.")
 
 
 def _require(settings: Settings, key: str, example: str) -> None:
-    if not (settings.given(key) or (key == "dataset" and settings.choices["experiment"])):
+    is_there = settings.given(key) or settings["experiment"] if key == "dataset" else settings[key]
+    if not is_there:
         raise InputError(f"{key}= is needed, as in `{example}`.")
+
+
+def _source_key(settings: Settings) -> str:
+    if settings["input"] and settings.given("dataset"):
+        raise InputError("input= and dataset= each name what to read. Give one of them.")
+    return "input" if settings["input"] else "dataset"
+
+
+def _refuse_unused(settings: Settings, *used: str) -> None:
+    settings.refuse_unused([*used, *_EVERYWHERE], f"`vfml {settings.arguments.command}`")
+
+
+def _workspace(settings: Settings) -> Workspace:
+    return Workspace(Path(settings["workspace"]))
 
 
 def _output(settings: Settings, kind: str, name: str, *identity: Any) -> OutputFolder:
     key = digest(kind, *identity)
-    return OutputFolder(Path(settings["out"] or Workspace(Path(settings["workspace"])).output(kind, name, key)), key)
+    return OutputFolder(Path(settings["out"] or _workspace(settings).output(kind, name, key)), key)
 
 
-def _model(settings: Settings) -> Any:
-    from vfml.prediction.model import Model
-
-    model = Model.load(settings["run"], settings["trust"])
-    return replace(model, extractor=with_features(model.extractor, settings))
+def _stored_model(settings: Settings) -> Any:
+    if any(override.key == "features" for override in settings.overrides):
+        raise InputError(
+            "A model keeps the feature set that it was trained on. Change only its features.NAME= settings."
+        )
+    folder = Path(settings["run"])
+    return kind_of_task(read_run(folder)[0]["task"]).load_model(folder, settings["trust"], settings["features"])

@@ -1,238 +1,214 @@
-"""From YAML and overrides to plain settings, and from those to the library's objects."""
+"""A command's settings: composed, overridden, resolved, and checked so that none is accepted and then ignored."""
 
-import inspect
 import sys
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from pathlib import Path
-from pkgutil import resolve_name
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
-import yaml
-from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from vfml.cli.arguments import CONF, Arguments, Override, groups
-from vfml.errors import InputError, suggest
+from vfml.cli.arguments import Arguments, Override
+from vfml.cli.build import HYDRAS_KEYS, build, no_setting, parameters_of, require_argument
+from vfml.cli.compose import FALLBACKS, Composed, apply_overrides, compose
+from vfml.cli.overrides import for_hydra, require_one_value, unquoted
+from vfml.errors import InputError, require_number
+from vfml.presets import CONF, GROUPS, HINTS, require_name
+from vfml.store.settings import leaves
 
-_FALLBACKS = {"dataset": "sim_vowels", "features": "voice", "model": "svm"}
-_IMPLIED = {"dataset.path": "manifest", "engine.address": "dask"}
-_CLOSED = ("tracking.", "segmentation.")  # sections with no _target_ that take no further keys
-_HINTS = tuple(f"default_{group}" for group in _FALLBACKS)
-_KINDS: dict[Any, tuple[tuple[type, ...], str]] = {
-    int: ((int,), "a whole number"),
-    float: ((int, float), "a number"),
-    bool: ((bool,), "true or false"),
+_PLAIN = {
+    **dict.fromkeys(["seed", "permutations", "by", "score", "extras", "workspace", "out", "input", "run", "trust"], ()),
+    "segmentation": ("holdout", "frames_per_video", "fps"),
+    "tracking": ("share_files",),
 }
+"""The settings outside the groups, with the keys of those that are closed sections."""
+_IN_PLACE_OF_HYDRA = {
+    "sweeper": "Sweep with -m and comma-separated values, or tune inside the folds with search=.",
+    "mode": "Sweep with -m.",
+    "launcher": "Spread the work with engine.jobs=N or engine=dask.",
+    "run": "Name the folder with out=DIR.",
+    "sweep": "Name the folder with out=DIR.",
+    "searchpath": "Add a folder with --config-dir DIR.",
+}
+_USES_STORED_FEATURES = ("predict", "validate")
 
 
 @dataclass(frozen=True)
 class Settings:
+    """What one run of a command is asked to do."""
+
     values: dict[str, Any]
     choices: dict[str, str | None]
     """The YAML file chosen in each group."""
     arguments: Arguments
     overrides: tuple[Override, ...]
+    features_by_default: bool
+    """Whether the feature set is left to the kind of files."""
 
     def __getitem__(self, key: str) -> Any:
         return self.values[key]
 
     def given(self, key: str) -> bool:
         """Whether the command line names this key, or one below it."""
-        return any(item.key == key or item.key.startswith(f"{key}.") for item in self.overrides)
-
-    def with_choice(self, group: str, name: str) -> "Settings":
-        return load(self.arguments, (Override(group, name), *self.overrides))
+        return any(f"{override.key}.".startswith(f"{key}.") for override in self.overrides)
 
     def build(self, group: str, **more: Any) -> Any:
-        """Call a group's ``_target_`` with its settings."""
-        return None if self[group] is None else _bind({**self[group], **more}, group)()
+        """The object that a group's settings describe."""
+        return build(self[group], group, **more)
 
-    def extras(self) -> list[Any]:
-        return [_bind(node, f"extras.{name}") for name, node in (self["extras"] or {}).items() if node]
+    def refuse_unused(self, used: Collection[str], user: str) -> None:
+        """Stop if the command line gives a setting outside the sections in ``used``, since it would do nothing."""
+        for override in self.overrides:
+            is_known = override.section in (*GROUPS, *_PLAIN)  # any other is only there to be referred to
+            if is_known and override.section not in used:
+                raise InputError(f"{override.key} does nothing for {user}. {_instead(override, used)}")
 
-    def yaml(self) -> str:
-        return yaml.safe_dump(self.values, sort_keys=False, allow_unicode=True)
 
-
-def load(arguments: Arguments, overrides: tuple[Override, ...]) -> Settings:
-    available = groups(arguments.config_dir)
-    chosen = {item.key: item.text for item in overrides if item.key in available}
-    for group, name in chosen.items():
-        if "," in name:
-            raise InputError(f"{group}={name} has several values. Add -m to sweep them.")
-        if name not in available[group] and name != "null":
-            raise InputError(f"There is no {group} '{name}'. {suggest(name, available[group])}")
+def load(arguments: Arguments, overrides: tuple[Override, ...], stored: dict[str, Any] | None = None) -> Settings:
+    """Compose and override. ``stored`` are the settings of a run that is to be repeated."""
     if arguments.config_dir and str(arguments.config_dir) not in sys.path:
         sys.path.append(str(arguments.config_dir))  # a model's file may lie beside its YAML
-    for item in (item for item in overrides if item.key in _IMPLIED):
-        chosen.setdefault(item.key.partition(".")[0], _IMPLIED[item.key])
-    values, choices = _choose(arguments, chosen)
-    for group, target in (
-        (item.key.partition(".")[0], item.text) for item in overrides if item.key.endswith("._target_")
-    ):
-        if group in available:  # the old target's arguments mean nothing to the new one
-            values[group], choices = {"_target_": target}, choices | {group: target.rpartition(".")[2]}
-    config = OmegaConf.create(values)
-    for item in (item for item in overrides if item.key not in available):
-        if item.key.startswith("~"):
-            parent, _, name = item.key[1:].rpartition(".")
-            (OmegaConf.select(config, parent) or {}).pop(name, None)
-            continue
-        if not item.forced and not (arguments.command in ("predict", "validate") and item.key.startswith("features.")):
-            _check_key(item.key, values, available)
-        value = item.value
-        if isinstance(value, str) and item.key.endswith(("path", "out", "input", "run", "workspace", "pattern")):
-            value = value.replace("${", r"\${")
-        OmegaConf.update(config, item.key, value, merge=False, force_add=True)
+    changes = [override for override in overrides if override.key not in GROUPS]
+    fallbacks = {"dataset": "sim_nodules_small"} if arguments.command == "simulate" else FALLBACKS
+    chosen = _chosen(arguments, overrides)
+    composed = compose(arguments.config_dir, chosen, [change.key for change in changes], fallbacks, stored)
+    if arguments.command in _USES_STORED_FEATURES:
+        composed.values["features"] = (stored or {}).get("features") or {}
+    _replace_targets(composed, changes)
+
+    for_composing = [word for change in changes for word in _checked(change, composed.values)]
+    config = apply_overrides(composed.values, for_composing) if changes else OmegaConf.create(composed.values)
+    _refuse_unknown(OmegaConf.to_container(config), composed.experiment)
     try:
-        resolved: Any = OmegaConf.to_container(config, resolve=True)
+        values: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
-        raise InputError(f"The settings cannot be resolved: {str(error).splitlines()[0]}") from None
-    for key, kind in (("seed", int), ("permutations", int | None)):
-        _check_value(key, resolved[key], kind)
-        if (resolved[key] or 0) < 0:
-            raise InputError(f"{key} is {resolved[key]}. Give 0 or more.")
-    return Settings(resolved, choices, arguments, overrides)
-
-
-def _choose(arguments: Arguments, chosen: dict[str, str]) -> tuple[dict[str, Any], dict[str, str | None]]:
-    """The composed YAML. Groups that nobody named follow the ``default_GROUP`` hints of those that were."""
-    folder = arguments.config_dir
-    values, choices = _compose(folder, tuple(chosen.items()))
-    for group, fallback in _FALLBACKS.items():
-        if choices[group] is None:
-            hints = [
-                values[other].get(f"default_{group}") for other in ("features", "dataset", "model") if values.get(other)
-            ]
-            if arguments.command == "simulate" and group == "dataset":
-                fallback = "sim_nodules_small"
-            chosen = {**chosen, group: next(filter(None, hints), fallback)}
-            values, choices = _compose(folder, tuple(chosen.items()))
-    values = dict(values)
-    if "experiment" in chosen and len(chosen) > 1:
-        # An experiment's settings for its own model or dataset do not carry over to another.
-        own = _compose(folder, (("experiment", chosen["experiment"]),))[1]
-        plain = _compose(folder, tuple(item for item in chosen.items() if item[0] != "experiment"))[0]
-        for group in chosen.keys() - {"experiment", "search"}:
-            if chosen[group] != own.get(group):
-                merged, values[group] = values[group], plain.get(group)
-                if group == "features" and merged != values[group]:  # its pre-processing does, where that is understood
-                    understood = inspect.signature(_target(merged, group)).parameters
-                    values[group] = values[group] | {key: merged[key] for key in merged if key in understood}
-                if group in ("model", "select"):
-                    values["search"] = {**values["search"], "space": None}
-    return values, choices
-
-
-@cache
-def _compose(
-    config_dir: Path | None, chosen: tuple[tuple[str, str], ...]
-) -> tuple[dict[str, Any], dict[str, str | None]]:
-    overrides = [f"{group}={name}" for group, name in chosen]
-    if config_dir:
-        overrides.append(f"hydra.searchpath=['file://{config_dir}']")
-    try:
-        with initialize_config_dir(str(CONF), version_base="1.3"):
-            config = compose("config", overrides, return_hydra_config=True)
-    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
-        raise InputError(f"The YAML files cannot be composed: {error}") from None
-    values: Any = OmegaConf.to_container(config)
-    choices = values.pop("hydra")["runtime"]["choices"]
-    return values, {group: choices.get(group) for group in groups(None)}
-
-
-def _check_key(key: str, values: dict[str, Any], available: Iterable[str]) -> None:
-    """A key must be in the YAML, or be an argument of the ``_target_`` beside it."""
-    node, walked = values, ""
-    for part in key.split("."):
-        if not isinstance(node, dict) or (walked and "_target_" not in node and walked not in _CLOSED):
-            return
-        if part not in node:
-            known = [name for name in node if not name.startswith(("_", "default_"))] + (
-                [] if walked else list(available)
-            )
-            # A slip of a letter or two needs no import to be named.
-            slip = any(
-                len(part) > 3 and ((Counter(part) - Counter(name)) + (Counter(name) - Counter(part))).total() <= 2
-                for name in known
-            )
-            if "_target_" in node and not slip:
-                parameters = inspect.signature(_target(node, walked[:-1])).parameters
-                if part in parameters or any(item.kind is item.VAR_KEYWORD for item in parameters.values()):
-                    return
-                known += list(parameters)
-            raise InputError(
-                f"There is no setting '{walked}{part}'. {suggest(walked + part, [walked + name for name in known])}"
-            )
-        node, walked = node[part], f"{walked}{part}."
-
-
-def _check_value(key: str, value: Any, annotation: Any) -> None:
-    for kind, (types, words) in _KINDS.items():
-        expected = annotation is kind or (annotation == kind | None and value is not None)
-        if expected and type(value) not in types:
-            raise InputError(f"{key} is {value!r}. Give {words}.")
-
-
-def _target(node: dict[str, Any], where: str) -> Any:
-    try:
-        return resolve_name(node["_target_"])
-    except (ImportError, AttributeError, ValueError, KeyError) as error:
         raise InputError(
-            f"{where}._target_ '{node.get('_target_')}' cannot be imported ({error}). Give a dotted path to a class or "
-            "function that is installed, on PYTHONPATH or in --config-dir."
+            f"{error.full_key} cannot be resolved: {str(error).splitlines()[0]}. "
+            r"${KEY} stands for another setting; write \${ for the characters themselves."
         ) from None
+    for group in FALLBACKS:
+        values[group] = values.get(group) and {key: value for key, value in values[group].items() if key not in HINTS}
+    _check_plain(values)
+    _fix_parameters(values, composed.experiment, changes)
+    values["experiment"] = composed.choices["experiment"] or values.get("experiment")
+    by_default = composed.features_by_default and not composed.experiment.get("features")
+    by_default = by_default and not any(change.section == "features" for change in changes)
+    return Settings(values, composed.choices, arguments, overrides, by_default)
 
 
-def _bind(node: dict[str, Any], where: str) -> Any:
-    target = _target(node, where)
-    parameters = inspect.signature(target).parameters
-    open_ended = any(item.kind is item.VAR_KEYWORD for item in parameters.values())
-    options = {}
-    for name, value in node.items():
-        if name in ("_target_", "_convert_", *_HINTS):
+def _chosen(arguments: Arguments, overrides: tuple[Override, ...]) -> dict[str, str]:
+    """The file that the command line names in each group."""
+    chosen = {}
+    for override in overrides:
+        if override.key.replace("/", ".").startswith("hydra."):
+            raise _not_hydras(override.key.replace("/", ".").split(".")[1])
+        if override.key not in GROUPS:
             continue
-        if value == "???":
-            raise InputError(f"{where}.{name} is needed. Add {where}.{name}=... to the command.")
-        if name in parameters:
-            _check_value(f"{where}.{name}", value, parameters[name].annotation)
-        elif not open_ended:
-            raise InputError(f"There is no setting '{where}.{name}'. {suggest(name, parameters)}")
-        options[name] = _built(value, f"{where}.{name}")
-    return partial(_call, target, where, **options)
+        group, name = override.key, "null" if override.prefix == "~" else unquoted(override.text)
+        if name == "null" and group in ("experiment", *FALLBACKS):
+            continue
+        if name == "null" and group in ("select", "search"):
+            name = "none"
+        require_one_value(override)
+        require_name(group, name, arguments.config_dir)
+        file = f"{group}/{name}.yaml"
+        if (
+            arguments.config_dir not in (None, CONF)
+            and (CONF / file).exists()
+            and (arguments.config_dir / file).exists()
+        ):
+            raise InputError(f"{arguments.config_dir / file} has the name of one of vfml's own files. Rename it.")
+        chosen[group] = name
+    return chosen
 
 
-def _built(value: Any, where: str) -> Any:
-    if isinstance(value, dict):
-        return (
-            _bind(value, where)()
-            if "_target_" in value
-            else {key: _built(item, f"{where}.{key}") for key, item in value.items()}
-        )
-    return [_built(item, where) for item in value] if isinstance(value, list) else value
+def _replace_targets(composed: Composed, changes: list[Override]) -> None:
+    """A group's new ``_target_`` starts afresh, since the old one's arguments mean nothing to it."""
+    for change in changes:
+        group = change.section
+        if change.key == f"{group}._target_" and group in GROUPS:
+            composed.values[group] = {"_target_": unquoted(change.text)}
+            composed.choices[group] = change.text.rpartition(".")[2]
+            composed.experiment.pop(group, None)
 
 
-def _call(target: Any, where: str, /, *arguments: Any, **options: Any) -> Any:
-    try:
-        return target(*arguments, **options)
-    except TypeError as error:
-        if "unexpected keyword argument" not in str(error):
-            raise
-        raise InputError(f"A setting of {where} is not known: {error}. Check its spelling.") from None
-
-
-def with_features(extractor: Any, settings: Settings) -> Any:
-    """A stored feature set with the command's ``features.NAME=`` settings, such as a day's calibration."""
-    changes = {
-        item.key.partition(".")[2]: item.value for item in settings.overrides if item.key.startswith("features.")
-    }
-    for name in changes.keys() - vars(extractor).keys() if extractor else changes:
+def _checked(change: Override, values: dict[str, Any]) -> list[str]:
+    """The change in Hydra's grammar, once its key is known to mean something."""
+    section, _, rest = change.key.partition(".")
+    name, node = rest.partition(".")[0], values.get(section)
+    if section not in (*values, *GROUPS) and not change.prefix.startswith("+"):
+        raise no_setting(change.key, [*_PLAIN, *GROUPS])
+    if change.prefix == "~" and (not rest or section not in (*GROUPS, "extras")):
+        raise InputError(f"~{change.key} would remove a setting that vfml needs. Give it a value instead.")
+    if section not in GROUPS or change.prefix == "~":
+        return for_hydra(change)
+    if node is None:
         raise InputError(
-            f"The model's features have no setting '{name}'. {suggest(name, vars(extractor) if extractor else [])}"
+            f"{change.key} belongs to a choice of {section}=, and none is made. Add one; --help lists them."
         )
-    return replace(extractor, **changes) if changes else extractor
+    if "_target_" not in node:  # a stored model's features, which are checked against that model
+        return for_hydra(change)
+    if name not in node:
+        # Letters in the wrong order are named at once, without waiting for the target's libraries.
+        if any(sorted(name) == sorted(known) for known in node):
+            raise no_setting(change.key, [f"{section}.{known}" for known in node])
+        require_argument(node, section, name)
+    is_text = False
+    if section == "dataset" and name not in HYDRAS_KEYS and name != "path":
+        parameter = parameters_of(node, section).get(name)
+        is_text = parameter is not None and parameter.annotation in (str, str | None, "str", "str | None")
+    return for_hydra(change, is_text=is_text)
+
+
+def _refuse_unknown(values: Any, experiment: dict[str, Any]) -> None:
+    """A key of a user's own is allowed only if another setting refers to it."""
+    if experiment.get("hydra"):
+        raise _not_hydras(next(iter(experiment["hydra"])))
+    texts = [value for _, value in leaves(values) if isinstance(value, str)]
+    for key in values.keys() - {*_PLAIN, *GROUPS}:
+        if not any(f"${{{key}" in text for text in texts):
+            raise no_setting(key, [*_PLAIN, *GROUPS])
+
+
+def _check_plain(values: dict[str, Any]) -> None:
+    require_number("seed", values["seed"], at_least=0, whole=True)
+    require_number("permutations", values["permutations"], at_least=0, whole=True, optional=True)
+    for section, known in _PLAIN.items():
+        if known and not isinstance(values[section], dict):
+            raise InputError(f"{section} is {values[section]!r}. Set one of its keys, such as {section}.{known[0]}.")
+        for name in values[section] if known else ():
+            if name not in known:
+                raise no_setting(f"{section}.{name}", [f"{section}.{other}" for other in known])
+    if not isinstance(values["tracking"].get("share_files", False), bool):
+        raise InputError(f"tracking.share_files is {values['tracking']['share_files']!r}. Give true or false.")
+
+
+def _fix_parameters(values: dict[str, Any], experiment: dict[str, Any], changes: list[Override]) -> None:
+    """A model's own definition gives starting values. What an experiment or the command sets over it is not tuned."""
+    search = values["search"]
+    in_experiment = experiment.get("model") or {}
+    by_experiment = [] if "_target_" in in_experiment else list(in_experiment)
+    typed = [change.key.split(".")[1:] for change in changes if change.section == "model" and change.prefix != "~"]
+    by_command = [path[-1] for path in typed]  # the search knows a nested parameter by its last name
+    space_typed = any(change.key.startswith("search.space") for change in changes)
+    for name in by_command if space_typed else by_experiment:
+        if isinstance(search.get("space"), dict) and name in search["space"]:
+            raise InputError(f"model.{name} is set, so it is not tuned, but search.space names it too. Leave one out.")
+    fixed = search.get("fixed") or []
+    named = {*([fixed] if isinstance(fixed, str) else fixed), *by_experiment, *by_command}
+    search["fixed"] = sorted(named - {*HYDRAS_KEYS, *HINTS})
+
+
+def _not_hydras(section: str) -> InputError:
+    instead = _IN_PLACE_OF_HYDRA.get(section, "vfml makes its own folders and logs; see docs/configuration.md.")
+    return InputError(f"vfml does not use hydra.{section}. {instead}")
+
+
+def _instead(override: Override, used: Collection[str]) -> str:
+    if override.key == "run":
+        return f"To repeat that run, use `vfml rerun run={override.text}`; to apply it, `vfml predict`."
+    if override.key == "input":
+        return "Name a cohort with dataset.path=, or use `vfml extract` or `vfml predict`."
+    if override.key == "seed" and "dataset" in used:
+        return "A simulated cohort has its own dataset.seed."
+    return "Leave it out."

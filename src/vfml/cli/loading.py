@@ -1,58 +1,109 @@
-"""The cohort and feature set that a command's settings name."""
+"""The study and the cohort that a command's settings name."""
 
+import inspect
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from vfml.cli.build import build_function, target_of
 from vfml.cli.config import Settings
 from vfml.datasets.cohort import Cohort, CohortError
-from vfml.datasets.manifest import NoLabels
+from vfml.datasets.manifest import NoLabels, read_features
 from vfml.datasets.simulation import Simulation
-from vfml.datasets.video import VIDEO_SUFFIXES
 from vfml.errors import InputError
-from vfml.features.base import Extractor
-from vfml.features.extraction import file_faults
+from vfml.kinds import kind_of_model
+from vfml.kinds.base import Study
+from vfml.models.catalogue import WrongFeatures
+from vfml.store.settings import Steps, remember
 from vfml.store.workspace import Workspace
 
-
-def workspace_of(settings: Settings) -> Workspace:
-    return Workspace(Path(settings["workspace"]))
+_OF_EVERY_STUDY = ("experiment", "dataset", "workspace", "out", "engine", "tracking")
 
 
-def load_cohort(settings: Settings, *, inspect_files: bool = True, need_labels: bool = True) -> Cohort:
-    """A faulty manifest's message also lists what is wrong with the files that it names."""
+def study_of(settings: Settings, also_used: tuple[str, ...] = ()) -> Study:
+    """The study, with everything checked that can be without reading any data."""
+    model = _made(settings, "model")
+    kind = kind_of_model(model)
+    taken = [field.name for field in fields(kind)]
+    if settings.given("features") and ("features" not in taken or _reads_table(settings)):
+        user = "A table of ready features" if "features" in taken else "A segmenter, which trains on images,"
+        raise WrongFeatures(f"{user} cannot use features=. Leave it out, or choose another dataset or model.")
+    already_so = ["permutations"] if settings["permutations"] == 0 else []
+    settings.refuse_unused([*_OF_EVERY_STUDY, *taken, *also_used, *already_so], f"a {kind.task} study")
+    _refuse_idle(settings)
+    makers = {"model": lambda: model, "features": lambda: features_of(settings), "extras": lambda: _extras(settings)}
+    makers |= {group: lambda group=group: _made(settings, group) for group in ("cv", "select", "search")}  # type: ignore[misc]
+    return kind(**{name: makers[name]() if name in makers else settings[name] for name in taken})
+
+
+def features_of(settings: Settings) -> Any:
+    """The feature set, or ``None`` where the cohort decides."""
+    return None if settings.features_by_default or _reads_table(settings) else _made(settings, "features")
+
+
+def load_cohort(settings: Settings, *, needs_labels: bool = True, study: Study | None = None) -> Cohort:
+    """With a ``study``, a faulty manifest's message also lists what is wrong with the files that it names."""
     try:
         try:
-            dataset = settings.build("dataset")
+            dataset = _made(settings, "dataset")
         except NoLabels:
-            if need_labels:
+            if needs_labels:
                 raise
-            dataset = settings.build("dataset", label=None)
+            dataset = _made(settings, "dataset", label=None)
     except CohortError as error:
-        usable = error.usable
-        if inspect_files and usable and (extractor := extractor_for(settings, usable)):
-            raise InputError(*error.faults, *file_faults(extractor, usable)) from None
+        if study and error.usable:
+            raise InputError(*error.faults, *study.file_faults(error.usable)) from None
         raise
     if isinstance(dataset, Simulation):
-        workspace = workspace_of(settings)
+        workspace = Workspace(Path(settings["workspace"]))
         with workspace.lock(dataset):
             return dataset.cohort(workspace.cache)
+    if not isinstance(dataset, Cohort):
+        raise InputError(f"dataset._target_ gave a {type(dataset).__name__}. It must return a Cohort; see make_cohort.")
     return dataset
 
 
-def for_media(settings: Settings, paths: list[Any]) -> Settings:
-    """Video takes ``features=hsv`` when nobody named a feature set."""
-    named = settings.choices["experiment"] or any(item.key == "features" for item in settings.overrides)
-    video = bool(paths) and all(
-        isinstance(path, Path) and (path.suffix.lower() in VIDEO_SUFFIXES or path.is_dir()) for path in paths
+def _made(settings: Settings, group: str, **more: Any) -> Any:
+    """A group's object. One that a user's function made is recorded as that call, which is all that we know of it."""
+    node = settings[group]
+    if node and node.get("_partial_"):
+        raise InputError(f"{group}._partial_ would give a function in place of the {group}. Use it only further down.")
+    made = settings.build(group, **more)
+    if made is None or node["_target_"].startswith("vfml.") or inspect.isclass(target_of(node, group)):
+        return made
+    place = (
+        {"path": Path(node["path"]).absolute()}
+        if isinstance(node.get("path"), str) and Path(node["path"]).exists()
+        else {}
     )
-    return (
-        settings.with_choice("features", "hsv")
-        if video and not named and settings.choices["features"] == "voice"
-        else settings
-    )
+    return remember(Steps(made) if isinstance(made, list | tuple) else made, node | more | place)
 
 
-def extractor_for(settings: Settings, cohort: Cohort) -> Extractor | None:
-    if cohort.table is not None:
-        return None
-    return for_media(settings, list(cohort.recordings.get("path", []))).build("features")
+def _extras(settings: Settings) -> dict[str, Any]:
+    named = settings["extras"] or {}
+    return {name: build_function(node, f"extras.{name}") for name, node in named.items() if node}
+
+
+def _reads_table(settings: Settings) -> bool:
+    return not settings["input"] and target_of(settings["dataset"], "dataset") is read_features
+
+
+def _refuse_idle(settings: Settings) -> None:
+    """Settings that the chosen scheme has no use for. In a sweep of schemes, another may have."""
+    swept = {override.key for override in settings.overrides if override.swept}
+    scheme, sampler = settings["cv"].get("scheme"), settings["search"].get("sampler")
+    if (
+        settings.given("cv.folds")
+        and settings["cv"].get("folds")
+        and scheme in ("loso", "leave_pair_out")
+        and "cv" not in swept
+    ):
+        raise InputError(f"cv.folds does nothing for cv={scheme}, whose folds follow from the cohort. Use cv=kfold.")
+    for key in ("search.space", "search.trials"):
+        if (
+            settings.given(key)
+            and settings["search"].get(key.partition(".")[2])
+            and sampler == "none"
+            and "search" not in swept
+        ):
+            raise InputError(f"{key} does nothing for search=none. Choose a search, such as search=grid.")

@@ -6,8 +6,9 @@ import sys
 from pkgutil import resolve_name
 
 from vfml import __version__
-from vfml.cli.arguments import Arguments, groups, parse
+from vfml.cli.arguments import Arguments, parse
 from vfml.errors import InputError
+from vfml.presets import GROUPS, names_in
 
 USAGE = """\
 vfml {version}: machine-learning studies of voice disorders, validated by subject
@@ -20,6 +21,7 @@ vfml {version}: machine-learning studies of voice disorders, validated by subjec
   vfml extract features=NAME input=FILE out=DIR     Measure a recording, a folder or a dataset
   vfml predict run=DIR input=FILE_OR_DIR out=DIR    Apply a finished run's model
   vfml validate run=DIR dataset=...                 Test a finished run's model on another cohort
+  vfml rerun run=DIR [key=value ...]                Repeat a run from its folder
   vfml leaderboard [out=DIR]                        Rank the workspace's runs
   vfml simulate dataset=NAME out=DIR                Write a simulated cohort as files with a manifest
   vfml log [run=DIR]                                Send finished runs to MLflow
@@ -36,6 +38,7 @@ Options
   --cfg              Show the settings in force, and stop
 """
 _SHOWN_FAULTS = 60
+_HOMES = {"run": "studies", "rerun": "rerun"}  # of the commands that are not in commands.py
 
 
 def start() -> None:
@@ -52,11 +55,10 @@ def main(argv: list[str] | None = None) -> None:
     try:
         _run(parse(sys.argv[1:] if argv is None else argv))
     except InputError as error:
-        shown = InputError(*error.faults[:_SHOWN_FAULTS])
-        more = f"\n  ... and {len(error.faults) - _SHOWN_FAULTS} more. For a cohort, `vfml check` lists all." * (
-            shown.faults != error.faults
-        )
-        _fail(f"{shown}{more}", 2)
+        message = str(InputError(*error.faults[:_SHOWN_FAULTS]))
+        if len(error.faults) > _SHOWN_FAULTS:
+            message += f"\n  ... and {len(error.faults) - _SHOWN_FAULTS} more. For a cohort, `vfml check` lists all."
+        _fail(message, 2)
     except KeyboardInterrupt:
         _fail("interrupted. The same command resumes from the finished work.", 130)
     except MemoryError:
@@ -75,22 +77,26 @@ def main(argv: list[str] | None = None) -> None:
 
 def _run(arguments: Arguments) -> None:
     if arguments.option == "help":
-        choices = "\n".join(
-            f"  {group + '=':<12}{', '.join(names)}" for group, names in groups(arguments.config_dir).items()
-        )
-        print(USAGE.format(version=__version__, groups=choices), end="")
-    elif arguments.option == "version":
+        choices = [f"  {group + '=':<12}{', '.join(names_in(group, arguments.config_dir))}" for group in GROUPS]
+        print(USAGE.format(version=__version__, groups="\n".join(choices)), end="")
+        return
+    if arguments.option == "version":
         print(f"vfml {__version__}")
-    else:
-        from vfml.cli.config import load
+        return
+    from vfml.cli.config import load
+    from vfml.cli.overrides import members
 
-        members = [load(arguments, overrides) for overrides in arguments.members()]
-        if arguments.option == "cfg":
-            print("---\n".join(settings.yaml() for settings in members), end="")
-        elif arguments.command == "run":
-            resolve_name("vfml.cli.studies:run_studies")(members)
-        else:
-            resolve_name(f"vfml.cli.commands:{arguments.command}")(members[0])
+    command = arguments.command
+    if command == "rerun":
+        runs = [resolve_name("vfml.cli.rerun:settings_for_rerun")(arguments)]
+    else:
+        runs = [load(arguments, overrides) for overrides in members(arguments)]
+    if arguments.option == "cfg":
+        from vfml.store.runs import config_text
+
+        print("---\n".join(config_text(settings.values) for settings in runs), end="")
+    else:
+        resolve_name(f"vfml.cli.{_HOMES.get(command, 'commands')}:{command}")(runs if command == "run" else runs[0])
 
 
 def _fail(message: str, status: int) -> None:

@@ -17,6 +17,7 @@ from vfml.signals.ambulatory.behaviour import Habits, simulate_day
 from vfml.signals.ambulatory.frames import Frames, SplLine
 from vfml.signals.ambulatory.source import FRAMES_PER_S
 from vfml.signals.ambulatory.synthesis import SyntheticNeck
+from vfml.store.settings import remember
 
 # Independent random streams. The first belongs to a pair, the second to a person, and the others to one of her days.
 _PAIR, _PERSON, _DAY, _SENSOR, _NOISE = range(5)
@@ -119,7 +120,7 @@ class SimulatedNodules(Simulation):
     def cohort(self, cache: Path | None = None) -> Cohort:
         """Nothing is written: each day is made when it is measured."""
         rows = self._rows().rename(columns={"path": "id"})
-        return make_cohort(rows, name=self.name, positive=self.positive, simulated=True)
+        return remember(make_cohort(rows, name=self.name, positive=self.positive, simulated=True), self)
 
     def render(self, folder: Path) -> pd.DataFrame:
         rows = self._rows()

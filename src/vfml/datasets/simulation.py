@@ -16,8 +16,10 @@ from vfml.datasets.tables import write_table
 from vfml.progress import say
 from vfml.store.files import atomic
 from vfml.store.keys import digest, file_digest
+from vfml.store.settings import remember
 
 MANIFEST = "manifest.csv"
+SIMULATED = "Simulated data: this shows that the code works, not that a study replicates."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +58,7 @@ class Simulation(ABC):
                 self.write(scratch)
                 (scratch / _seal(scratch)).touch()
         cohort = read_manifest(folder / MANIFEST, label="label" if self.labelled else None, positive=self.positive)
-        return replace(cohort, name=self.name)
+        return remember(replace(cohort, name=self.name), self)
 
 
 def _seal(folder: Path) -> str:

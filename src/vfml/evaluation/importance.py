@@ -19,14 +19,15 @@ class Importance:
 
     @classmethod
     def of(cls, result: Result) -> "Importance":
-        own = [weights for weights in result.scores.weights if weights]
-        kinds = {weights["kind"] for weights in own}
-        if len(own) == len(result.folds) and kinds in ({"coefficient"}, {"importance"}):
-            rows = [pd.Series(weights["values"], weights["names"], dtype=float) for weights in own]
+        by_fold = [weights for weights in result.fits.weights if weights]
+        kinds = {weights.kind for weights in by_fold}
+        every_fold_tells = len(by_fold) == len(result.folds)
+        if every_fold_tells and kinds in ({"coefficient"}, {"importance"}):
+            rows = [pd.Series(weights.values, weights.names, dtype=float) for weights in by_fold]
             return cls(kinds.pop(), pd.DataFrame(rows).fillna(0.0))
         correlations = _correlations(result)
-        if len(own) == len(result.folds) and set(own[0]["names"]) <= set(correlations.columns):
-            correlations *= np.array([correlations.columns.isin(weights["names"]) for weights in own])
+        if every_fold_tells and set(by_fold[0].names) <= set(correlations.columns):
+            correlations *= np.array([correlations.columns.isin(weights.names) for weights in by_fold])
         return cls("correlation", correlations)
 
     @property
@@ -52,15 +53,15 @@ def _correlations(result: Result) -> pd.DataFrame:
 
     With more than two classes, the class for which it is strongest.
     """
-    units, moments = result.units, result.nested.moments
-    X = units.mean(moments.centred)
-    shares = result.folds.train * units.weights
+    units = result.units
+    X = units.mean(result.nested.moments.centred)  # (units, features)
+    shares = result.folds.train * units.weights  # (folds, units)
     shares /= shares.sum(axis=1, keepdims=True)
-    scores = result.scores.inner.transpose(2, 0, 1)
+    scores = result.fits.inner.transpose(2, 0, 1)  # (columns, folds, units)
     scores = scores - (shares * scores).sum(axis=-1, keepdims=True)
-    spread = np.sqrt(
-        np.maximum(shares @ X**2 - (shares @ X) ** 2, 0) * (shares * scores**2).sum(axis=-1, keepdims=True)
-    )
-    values = (shares * scores) @ X / np.where(spread > 1e-12, spread, np.inf)
-    strongest = np.abs(values.mean(axis=1)).argmax(axis=0)
-    return pd.DataFrame(values[strongest, :, np.arange(X.shape[1])].T, columns=result.nested.names)
+    feature_variance = np.maximum(shares @ X**2 - (shares @ X) ** 2, 0)
+    score_variance = (shares * scores**2).sum(axis=-1, keepdims=True)
+    spread = np.sqrt(feature_variance * score_variance)
+    correlations = (shares * scores) @ X / np.where(spread > 1e-12, spread, np.inf)  # (columns, folds, features)
+    strongest_column = np.abs(correlations.mean(axis=1)).argmax(axis=0)
+    return pd.DataFrame(correlations[strongest_column, :, np.arange(X.shape[1])].T, columns=result.nested.names)

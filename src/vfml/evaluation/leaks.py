@@ -1,15 +1,15 @@
 """Signs that a user's feature table gives the labels away, or holds one recording under two subjects."""
 
+from math import comb
+
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln
 
 from vfml.datasets.tables import find_column
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
-from vfml.models.batch import against_rest
 
-_CHANCE = 0.01
+_CHANCE = 0.01  # the share of sound tables that may be refused
 _LEAST_DIGITS = 12  # of information in a row, before two equal rows cannot be a coincidence
 
 
@@ -24,19 +24,20 @@ def _giveaways(examples: Examples, units: Units) -> list[str]:
     """Columns on which the classes do not overlap, or which only one class has, beyond what chance allows."""
     X, reasons = examples.features.to_numpy(float)[units.order], {}
     missing = np.isnan(X)
-    for own in against_rest(units.y):
-        rows = np.repeat(own > 0, units.sizes)
-        extremes = [(np.fmin.reduce(X[side]), np.fmax.reduce(X[side])) for side in (rows, ~rows)]
-        apart = (extremes[0][0] > extremes[1][1]) | (extremes[0][1] < extremes[1][0])
-        one_sided = (missing == rows[:, None]).all(axis=0) | (missing != rows[:, None]).all(axis=0)
-        for column in np.flatnonzero(apart | one_sided):
-            present = np.logical_or.reduceat(~missing[:, column], units.starts) | one_sided[column]
-            cases, controls = (len(np.unique(units.subject[present & (own == side)])) for side in (1, 0))
-            orders = gammaln(cases + controls + 1) - gammaln(cases + 1) - gammaln(controls + 1)
-            if 2 * X.shape[1] * np.exp(-orders) < _CHANCE:
-                reasons[examples.features.columns[column]] = (
-                    "is filled in for one class only" if one_sided[column] else "separates the classes perfectly"
-                )
+    for truth in units.target.truths(units.y):
+        in_class = units.to_rows(truth > 0)
+        inside, outside = X[in_class], X[~in_class]
+        # fmin and fmax pass over missing values.
+        above = np.fmin.reduce(inside) > np.fmax.reduce(outside)
+        below = np.fmax.reduce(inside) < np.fmin.reduce(outside)
+        one_sided = (missing == in_class[:, None]).all(axis=0) | (missing != in_class[:, None]).all(axis=0)
+        for column in np.flatnonzero(above | below | one_sided):
+            counted = np.logical_or.reduceat(~missing[:, column], units.first_rows) | one_sided[column]  # (units,)
+            cases, controls = (len(np.unique(units.subject[counted & (truth == side)])) for side in (1, 0))
+            # Of all orders of these subjects, two part the classes; and any of the columns could have.
+            if 2 * X.shape[1] / comb(cases + controls, cases) < _CHANCE:
+                reason = "is filled in for one class only" if one_sided[column] else "separates the classes perfectly"
+                reasons[examples.features.columns[column]] = reason
     return [
         f"Column '{name}' of '{examples.cohort.name}' {reason}, which chance cannot explain. "
         f"If it is a clinical score or follows from the label, leave it out with dataset.ignore={name}. "

@@ -1,14 +1,22 @@
-"""Metrics of out-of-fold predictions, each with a 95% interval over subjects."""
+"""Metrics of held-out predictions of classes, each with a 95% interval over subjects.
+
+``draws`` holds bootstrap weights (1 + draws, units), of which the first row is the sample itself.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from vfml.evaluation.calibration import logistic_line
-from vfml.evaluation.predictions import Predictions
-from vfml.models.batch import against_rest
 from vfml.stats.intervals import MISSING, Estimate, percentile_interval, share_interval
+from vfml.stats.logistic import logistic_line
 from vfml.stats.ranks import auc, macro_auc
+
+if TYPE_CHECKING:
+    from vfml.evaluation.predictions import Predictions
 
 NAMES = {
     "auc": "AUC",
@@ -24,95 +32,109 @@ NAMES = {
     "calibration_slope": "Calibration slope",
     "calibration_intercept": "Calibration intercept",
 }
+_MOST_SUBGROUPS = 12  # a column with more values is nearer to an id than to a grouping
+# Each draw of the calibration line is a regression, so large cohorts take fewer.
+_CALIBRATION_CELLS, _LEAST_CALIBRATION_DRAWS = 100_000, 201
 
 
 def auc_interval(score: np.ndarray, y: np.ndarray, draws: np.ndarray) -> Estimate:
-    """``score`` is (units, columns), and ``draws`` comes from ``subject_draws``."""
-    return share_interval(macro_auc(score, y, draws), 2 * max(np.bincount(y, draws[0]).min(), 0.5))
+    """The AUC of ``score`` (units, columns)."""
+    rarest_class = max(np.bincount(y, draws[0]).min(), 0.5)
+    return share_interval(macro_auc(score, y, draws), 2 * rarest_class)
 
 
 def all_metrics(predictions: Predictions) -> dict[str, Estimate]:
-    """With more than two classes, the per-class metrics are means of each class against the rest."""
+    """Those in ``NAMES``. With more than two classes, the per-class ones are means of each class against the rest."""
     y, draws = predictions.units.y, predictions.draws
-    found = {
+    return {
         "auc": auc_interval(predictions.score, y, draws),
         "within_fold_auc": _within_folds(predictions),
-        **decision_metrics(y, predictions.predicted, draws, len(predictions.units.classes)),
-        **_probability_metrics(y, predictions.probability, draws),
+        **_decision_metrics(y, predictions.predicted, draws, len(predictions.units.classes)),
+        "brier": _brier(predictions.probability, predictions.truths, draws),
+        **_calibration_line(predictions),
     }
-    return {name: found[name] for name in NAMES}
 
 
-def decision_metrics(y: np.ndarray, predicted: np.ndarray, draws: np.ndarray, n_classes: int) -> dict[str, Estimate]:
-    confusion = (draws @ np.eye(n_classes**2)[y * n_classes + predicted]).reshape(-1, n_classes, n_classes)
-    hits, true, called = confusion.diagonal(axis1=1, axis2=2), confusion.sum(axis=2), confusion.sum(axis=1)
-    total = true.sum(axis=1, keepdims=True)
-    own = slice(1, 2) if n_classes == 2 else slice(None)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        shares = {
-            "balanced_accuracy": (hits / true, 2 * true[0].min()),
-            "accuracy": (hits.sum(axis=1, keepdims=True) / total, total[0, 0]),
-            "sensitivity": ((hits / true)[:, own], true[0, own].sum()),
-            "specificity": ((1 - (called - hits) / (total - true))[:, own], (total - true)[0, own].min()),
-            "precision": ((hits / called)[:, own], called[0, own].sum()),
-            "f1": ((2 * hits / (true + called))[:, own], true[0, own].sum()),
-        }
-    spread = (total[:, 0] ** 2 - (called**2).sum(axis=1)) * (total[:, 0] ** 2 - (true**2).sum(axis=1))
-    mcc = (hits.sum(axis=1) * total[:, 0] - (true * called).sum(axis=1)) / np.sqrt(np.maximum(spread, 1e-6))
-    found = {name: share_interval(values.mean(axis=1), size) for name, (values, size) in shares.items()}
-    halved = share_interval((np.clip(mcc, -1, 1) + 1) / 2, total[0, 0])
-    return {**found, "mcc": Estimate(*(2 * value - 1 for value in halved))}
-
-
-def _probability_metrics(y: np.ndarray, probability: np.ndarray, draws: np.ndarray) -> dict[str, Estimate]:
-    truth = np.array(against_rest(y))
-    errors = ((probability.T - truth) ** 2).sum(axis=0)
-    odds = logit(np.clip(probability.T, 1e-6, 1 - 1e-6))
-    few = draws[: max(201, 100_000 // len(y)), None]  # each draw is a regression, so large cohorts take fewer
-    slope, intercept = logistic_line(odds, truth, few)[0].mean(axis=1), logistic_line(odds, truth, few, slope=1.0)[1]
-    separated = bool((np.abs(auc(odds, truth > 0, draws[0]) - 0.5) > 0.5 - 1e-9).any())
+def by_subgroup(predictions: Predictions, categories: pd.DataFrame) -> dict[str, dict[str, dict[str, Any]]]:
+    """The main metrics for each value of each column of ``categories``, which has a row per unit."""
     return {
-        "brier": percentile_interval(draws @ errors / draws.sum(axis=1), bounds=(0, 1 if len(truth) == 1 else 2)),
-        "calibration_slope": MISSING if separated or np.ptp(odds) < 1e-9 else percentile_interval(slope),
-        "calibration_intercept": percentile_interval(intercept.mean(axis=1)),
+        name: {str(value): _subgroup(predictions, members) for value, members in column.groupby(column).indices.items()}
+        for name, column in categories.items()
+        if 1 < column.nunique() <= _MOST_SUBGROUPS
+    }
+
+
+def _subgroup(predictions: Predictions, members: np.ndarray) -> dict[str, Estimate | int]:
+    units = predictions.units
+    y, draws = units.y[members], predictions.draws[:, members]
+    draws = draws[draws.any(axis=1)]
+    return {
+        "n_subjects": len(np.unique(units.subject[members])),
+        "auc": auc_interval(predictions.score[members], y, draws),
+        **_decision_metrics(y, predictions.predicted[members], draws, len(units.classes)),
+        "brier": _brier(predictions.probability[members], predictions.truths[:, members], draws),
+    }
+
+
+def _decision_metrics(y: np.ndarray, predicted: np.ndarray, draws: np.ndarray, n_classes: int) -> dict[str, Estimate]:
+    in_cell = np.eye(n_classes**2)[y * n_classes + predicted]  # (units, cells of the confusion matrix)
+    confusion = (draws @ in_cell).reshape(-1, n_classes, n_classes)  # (draws, true class, predicted class)
+    hits = confusion.diagonal(axis1=1, axis2=2)  # this and the next three are (draws, classes)
+    members, called = confusion.sum(axis=2), confusion.sum(axis=1)
+    total = members.sum(axis=1)
+    others = total[:, None] - members
+    scored = slice(1, 2) if n_classes == 2 else slice(None)  # the positive class, or all
+    with np.errstate(invalid="ignore", divide="ignore"):
+        # Each with the number of subjects that it rests on, for the interval of a perfect score.
+        shares = {
+            "balanced_accuracy": (hits / members, 2 * members[0].min()),
+            "accuracy": ((hits.sum(axis=1) / total)[:, None], total[0]),
+            "sensitivity": ((hits / members)[:, scored], members[0, scored].sum()),
+            "specificity": ((1 - (called - hits) / others)[:, scored], others[0, scored].min()),
+            "precision": ((hits / called)[:, scored], called[0, scored].sum()),
+            "f1": ((2 * hits / (members + called))[:, scored], members[0, scored].sum()),
+        }
+    metrics = {name: share_interval(values.mean(axis=1), size) for name, (values, size) in shares.items()}
+
+    covariance = hits.sum(axis=1) * total - (members * called).sum(axis=1)
+    variances = (total**2 - (called**2).sum(axis=1)) * (total**2 - (members**2).sum(axis=1))
+    mcc = np.clip(covariance / np.sqrt(np.maximum(variances, 1e-6)), -1, 1)
+    as_share = share_interval((mcc + 1) / 2, total[0])
+    return metrics | {"mcc": Estimate(*(2 * value - 1 for value in as_share))}
+
+
+def _brier(probability: np.ndarray, truths: np.ndarray, draws: np.ndarray) -> Estimate:
+    errors = ((probability.T - truths) ** 2).sum(axis=0)
+    return percentile_interval(draws @ errors / draws.sum(axis=1), bounds=(0, 1 if len(truths) == 1 else 2))
+
+
+def _calibration_line(predictions: Predictions) -> dict[str, Estimate]:
+    truths, draws = predictions.truths, predictions.draws
+    log_odds = logit(np.clip(predictions.probability.T, 1e-6, 1 - 1e-6))  # (columns, units)
+    some_draws = draws[: max(_LEAST_CALIBRATION_DRAWS, _CALIBRATION_CELLS // len(predictions.units)), None]
+    slopes = logistic_line(log_odds, truths, some_draws)[0].mean(axis=1)
+    intercepts = logistic_line(log_odds, truths, some_draws, slope=1.0)[1].mean(axis=1)
+    separated = (np.abs(auc(log_odds, truths > 0, draws[0]) - 0.5) > 0.5 - 1e-9).any()
+    has_slope = not separated and np.ptp(log_odds) >= 1e-9
+    return {
+        "calibration_slope": percentile_interval(slopes) if has_slope else MISSING,
+        "calibration_intercept": percentile_interval(intercepts),
     }
 
 
 def _within_folds(predictions: Predictions) -> Estimate:
     """The AUC over comparisons that one model made. Missing where no fold holds both classes."""
-    units, draws, values = predictions.units, predictions.draws, []
-    model = predictions.fold * len(units.strata) + units.stratum
-    for column, truth in enumerate(against_rest(units.y)):
+    units, draws, aucs = predictions.units, predictions.draws, []
+    model_of_unit = predictions.fold * len(units.strata) + units.stratum
+    for column, truth in enumerate(predictions.truths):
         won, made = np.zeros(len(draws)), np.zeros(len(draws))
-        for own in (model == number for number in np.intersect1d(model[truth > 0], model[truth == 0])):
-            weights, positive = draws[:, own], truth[own] > 0
+        for model in np.intersect1d(model_of_unit[truth > 0], model_of_unit[truth == 0]):
+            tested = model_of_unit == model
+            weights, positive = draws[:, tested], truth[tested] > 0
             comparisons = (weights @ positive) * (weights @ ~positive)
-            if len(np.unique(units.group[own])) == 1:  # a pair that is drawn twice makes two comparisons, not four
+            if len(np.unique(units.group[tested])) == 1:  # a pair that is drawn twice makes two comparisons, not four
                 comparisons = np.sqrt(comparisons * comparisons[0])
-            won += comparisons * np.nan_to_num(auc(predictions.score[own, column], positive, weights))
+            won += comparisons * np.nan_to_num(auc(predictions.score[tested, column], positive, weights))
             made += comparisons
-        values.append(won / np.where(made > 0, made, np.nan))
-    return share_interval(np.mean(values, axis=0), units.smallest_class)
-
-
-def by_subgroup(predictions: Predictions) -> dict[str, dict[str, dict[str, Estimate | int]]]:
-    """The main metrics within each sex, device and separately modelled group."""
-    units, result = predictions.units, {}
-    for column in dict.fromkeys(["sex", "device", units.by or "sex"]):
-        if column in units.table and 1 < units.table[column].nunique() <= 12:
-            groups = pd.Series(np.arange(len(units))).groupby(units.table[column])
-            result[column] = {str(value): _subgroup(predictions, own.to_numpy()) for value, own in groups}
-    return result
-
-
-def _subgroup(predictions: Predictions, own: np.ndarray) -> dict[str, Estimate | int]:
-    units = predictions.units
-    y, draws = units.y[own], predictions.draws[:, own]
-    draws = draws[draws.any(axis=1)]
-    errors = ((predictions.probability[own].T - np.array(against_rest(units.y))[:, own]) ** 2).sum(axis=0)
-    return {
-        "n_subjects": len(np.unique(units.subject[own])),
-        "auc": auc_interval(predictions.score[own], y, draws),
-        **decision_metrics(y, predictions.predicted[own], draws, len(units.classes)),
-        "brier": percentile_interval(draws @ errors / draws.sum(axis=1), bounds=(0, 2)),
-    }
+        aucs.append(won / np.where(made > 0, made, np.nan))
+    return share_interval(np.mean(aucs, axis=0), units.smallest_bin)

@@ -3,7 +3,7 @@
 import math
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,40 +14,72 @@ from vfml.engine import Engine
 from vfml.evaluation.nested import Nested
 from vfml.evaluation.units import Units
 from vfml.progress import track
-from vfml.stats.ranks import macro_auc
+from vfml.stats.intervals import constant_within
 from vfml.store.files import load_arrays, save_arrays
 
 ALPHA = 0.05
+_HOPELESS_P = 0.1  # twice ALPHA, so that stopping early never touches a p near the decision
+_LEAST_EXCEEDANCES = 10  # before stopping: p's relative standard error is then about a third
+_TIE = 1e-9
+_LABEL_STREAM = 1  # keeps these draws apart from others made with the same seed
+
+# These only divide the work, and cannot change p.
+_SECONDS_PER_JOB, _MOST_PER_JOB = 0.5, 8
+_SMALL_FIT_S, _LONG_TEST_S = 0.3, 10.0
+_SAVE_EVERY_S = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Permutations:
+    """A permutation test's outcome.
+
+    Attributes
+    ----------
+    observed : float
+        The statistic under the true labels.
+    null : numpy.ndarray
+        The statistic under each permutation that was run; NaN for one that could not be split.
+    planned : int
+        How many were asked for. The test stops sooner once it is hopeless.
+    scheme : str
+        How labels were moved, in words.
+
+    Examples
+    --------
+    >>> Permutations(0.8, np.array([0.4, 0.5, 0.9]), 3, "labels permuted between subjects").p
+    0.5
+    """
+
     observed: float
-    null: np.ndarray
+    null: np.ndarray = field(repr=False)
     planned: int
     scheme: str
 
     @property
     def n(self) -> int:
+        """The number of permutations that were run."""
         return len(self.null)
 
     @property
     def exceeded(self) -> int:
-        """A permutation that could not be split counts against the result."""
-        return int(self.n - (self.null < self.observed - 1e-9).sum())
+        """How many did at least as well as the true labels. One that could not be split counts among them."""
+        did_worse = self.null < self.observed - _TIE
+        return self.n - int(did_worse.sum())
 
     @property
     def p(self) -> float:
+        """(1 + exceeded) / (1 + n): the true labels count as one of the permutations."""
         return (1 + self.exceeded) / (1 + self.n)
 
     @property
     def at_floor(self) -> bool:
+        """Whether p is the smallest that this many permutations can give."""
         return self.exceeded == 0
 
     @property
     def hopeless(self) -> bool:
         """Besag and Clifford's (1991) stopping rule, set so that it only ends a test whose p would exceed 0.1."""
-        return self.exceeded >= max(10, math.ceil(0.1 * (self.planned + 1)))
+        return self.exceeded >= max(_LEAST_EXCEEDANCES, math.ceil(_HOPELESS_P * (self.planned + 1)))
 
 
 class Shuffler:
@@ -55,23 +87,13 @@ class Shuffler:
 
     def __init__(self, units: Units) -> None:
         self.units = units
-        self.first = units.first_units
-        group = units.group[self.first]
-        in_pair = np.bincount(group)[group] > 1
-        # Subjects trade labels only with their pair or, if they have none, with others of the same make-up.
-        shapes = np.split(units.stratum, self.first[1:])
-        keys = [
-            (pair if paired else -1, tuple(sorted(shape) if units.changing else sorted(set(shape))))
-            for pair, paired, shape in zip(group, in_pair, shapes, strict=True)
-        ]
-        numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}
-        self.block = np.array([numbers[key] for key in keys])
+        self.block = _blocks(units)
         # Pairs that never differ in label, such as twins, trade as wholes in place of their members.
-        labels = np.unique(units.group * len(units.classes) + units.y)
-        self.whole_groups = units.paired and len(labels) == units.group.max() + 1
+        self.whole_groups = units.paired and constant_within(units.group, units.y)
 
     @property
     def scheme(self) -> str:
+        """How labels move, in words."""
         units = self.units
         if self.whole_groups:
             return "labels permuted between whole pairs"
@@ -82,17 +104,45 @@ class Shuffler:
         return "labels swapped within pairs" if units.paired else f"labels permuted between subjects{within}"
 
     def draw(self, seed: int, index: int) -> np.ndarray:
-        units, random = self.units, np.random.default_rng([seed, 1, index])
+        """(units,): the labels of permutation number ``index``, which depend on nothing but these two numbers."""
+        units, random = self.units, np.random.default_rng([seed, _LABEL_STREAM, index])
         if self.whole_groups:
-            return random.permutation(units.y[np.unique(units.group, return_index=True)[1]])[units.group]
-        donor = np.empty_like(self.block)
-        donor[np.argsort(self.block, kind="stable")] = np.lexsort([random.random(len(donor)), self.block])
+            first_of_group = np.unique(units.group, return_index=True)[1]
+            return random.permutation(units.y[first_of_group])[units.group]
+
+        # Each subject takes the labels of a donor, drawn without replacement from its own block.
+        in_order = np.argsort(self.block, kind="stable")
+        shuffled_within_blocks = np.lexsort([random.random(units.n_subjects), self.block])
+        donor = np.empty(units.n_subjects, int)
+        donor[in_order] = shuffled_within_blocks
+        donor_of_unit = donor[units.subject]
         if not units.changing:
-            return units.y[self.first[donor]][units.subject]
+            return units.y[units.first_units][donor_of_unit]
+
+        # Sorted by donor and stratum, the sessions that give and those that take line up. The takers' order is random.
+        givers = np.lexsort([units.stratum, units.subject])
+        takers = np.lexsort([random.random(len(units)), units.stratum, donor_of_unit])
         y = np.empty_like(units.y)
-        takers = np.lexsort([random.random(len(y)), units.stratum, donor[units.subject]])
-        y[takers] = units.y[np.lexsort([units.stratum, units.subject])]
+        y[takers] = units.y[givers]
         return y
+
+
+def _blocks(units: Units) -> np.ndarray:
+    """(subjects,): a number that is equal for subjects who may trade labels.
+
+    They are of one pair, or both without one. They are in the same strata and, where labels change, have as many
+    sessions in each.
+    """
+    group_of_subject = units.group[units.first_units]
+    subjects_in_group = np.bincount(group_of_subject)
+    strata_of_subject = np.split(units.stratum, units.first_units[1:])
+    numbers: dict[tuple[int | None, tuple[int, ...]], int] = {}
+    blocks = []
+    for group, strata in zip(group_of_subject, strata_of_subject, strict=True):
+        pair = group if subjects_in_group[group] > 1 else None
+        make_up = tuple(sorted(strata if units.changing else set(strata)))
+        blocks.append(numbers.setdefault((pair, make_up), len(numbers)))
+    return np.array(blocks)
 
 
 def permutation_test(
@@ -106,45 +156,49 @@ def permutation_test(
 ) -> Permutations:
     """Up to ``count`` permutations, taken in a fixed order so that neither the engine nor a restart changes p.
 
-    ``seconds_each`` is a guess that only sizes the jobs.
+    ``checkpoints`` is a folder for the finished ones. ``seconds_each`` is a guess that only sizes the jobs.
     """
     shuffler = Shuffler(nested.units)
-    saved = checkpoints and load_arrays(checkpoints / "permutations.arrays")
+    run = partial(_null_statistics, nested, shuffler)
+    checkpoint = checkpoints and checkpoints / "permutations.arrays"
+    saved = checkpoint and load_arrays(checkpoint)
     null = list(saved[0]["null"][:count]) if saved else []
 
     def so_far() -> Permutations:
         return Permutations(observed, np.array(null), count, shuffler.scheme)
 
-    if nested.threads and len(null) < count and not so_far().hopeless:  # that guess may include compiling
-        start = time.perf_counter()
-        null += _null_aucs(nested, shuffler, range(len(null), len(null) + 1))
-        seconds_each = time.perf_counter() - start
-    size = int(np.clip(0.5 / seconds_each, 1, 8))
-    jobs = [range(start, min(start + size, count)) for start in range(len(null), count, size)]
-    if so_far().hopeless or not jobs:
+    def finished() -> bool:
+        return len(null) == count or so_far().hopeless
+
+    if nested.threads and not finished():  # the guess may include compiling, so time one
+        started = time.perf_counter()
+        null += run(range(len(null), len(null) + 1))
+        seconds_each = time.perf_counter() - started
+    if finished():
         return so_far()
+
+    per_job = int(np.clip(_SECONDS_PER_JOB / seconds_each, 1, _MOST_PER_JOB))
+    jobs = [range(first, min(first + per_job, count)) for first in range(len(null), count, per_job)]
     # Small fits spend much of their time in Python, so a long test of them repays starting processes.
-    threads = nested.threads and (seconds_each > 0.3 or seconds_each * count < 10)
-    last_save = time.monotonic()
-    with closing(engine.map(partial(_null_aucs, nested, shuffler), jobs, threads=threads)) as results:
-        for value in track(chain.from_iterable(results), "Permutation test", count - len(null)):
-            null.append(value)
+    needs_processes = seconds_each <= _SMALL_FIT_S and seconds_each * count >= _LONG_TEST_S
+    last_saved = time.monotonic()
+    with closing(engine.map(run, jobs, threads=nested.threads and not needs_processes)) as results:
+        for statistic in track(chain.from_iterable(results), "Permutation test", count - len(null)):
+            null.append(statistic)
             if so_far().hopeless:
                 break
-            if checkpoints and time.monotonic() - last_save > 1:
-                save_arrays(checkpoints / "permutations.arrays", {"null": np.array(null)})
-                last_save = time.monotonic()
+            if checkpoint and time.monotonic() - last_saved > _SAVE_EVERY_S:
+                save_arrays(checkpoint, {"null": np.array(null)})
+                last_saved = time.monotonic()
     return so_far()
 
 
 def shuffle_test(units: Units, score: np.ndarray, count: int, seed: int) -> Permutations:
-    """For scores that no label of this cohort helped to make, so that nothing needs fitting again."""
-    shuffler = Shuffler(units)
-    aucs = [
-        float(macro_auc(score, y, units.weights)) for y in (units.y, *(shuffler.draw(seed, k) for k in range(count)))
-    ]
-    return Permutations(aucs[0], np.array(aucs[1:]), count, shuffler.scheme)
+    """For scores (units, columns) that no label of this cohort helped to make, so that nothing needs fitting again."""
+    shuffler, statistic = Shuffler(units), units.target.statistic
+    null = np.array([statistic(score, shuffler.draw(seed, index), units.weights) for index in range(count)])
+    return Permutations(float(statistic(score, units.y, units.weights)), null, count, shuffler.scheme)
 
 
-def _null_aucs(nested: Nested, shuffler: Shuffler, indices: range) -> list[float]:
-    return [nested.auc(shuffler.draw(nested.recipe.seed, index)) for index in indices]
+def _null_statistics(nested: Nested, shuffler: Shuffler, indices: range) -> list[float]:
+    return [nested.statistic(shuffler.draw(nested.recipe.seed, index)) for index in indices]

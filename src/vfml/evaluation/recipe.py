@@ -13,11 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from vfml.errors import InputError
+from vfml.errors import InputError, require_choice
 from vfml.models.classic import space_of
 from vfml.models.preprocessing import Standardizer
 from vfml.models.resampling import draw_by_weight
 from vfml.search.tuning import Params, Search, Tuner
+
+_DRAW_OFFSET = 0.4  # at a half, draws would fall on the very edge between two rows, where rounding decides
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +37,7 @@ class Recipe:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.score not in ("mean", "vote"):
-            raise InputError(f"score is '{self.score}'. Choose mean or vote.")
+        require_choice("score", self.score, ("mean", "vote"))
         if not (hasattr(self.model, "fit") and hasattr(self.model, "get_params")):
             raise InputError(
                 f"{type(self.model).__name__} is not a scikit-learn estimator: it needs fit and get_params."
@@ -49,14 +50,23 @@ class Recipe:
         ]
         return clone(estimator).set_params(**dict.fromkeys(unset, self.seed))
 
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The model's, and those of the selection steps as ``NAME__parameter``."""
+        parameters = self.model.get_params()
+        for name, step in self.select:
+            parameters |= {f"{name}__{key}": value for key, value in step.get_params().items()}
+        return parameters
+
     def tuner(self) -> Tuner:
-        space, defaults = dict(space_of(self.model)), self.model.get_params()
+        """The search over the model's parameters and those of the selection steps."""
+        space = dict(space_of(self.model))
         for name, step in self.select:
             space |= {f"{name}__{key}": values for key, values in space_of(step).items()}
-            defaults |= {f"{name}__{key}": value for key, value in step.get_params().items()}
-        return Tuner(self.search, space, defaults, self.seed)
+        return Tuner(self.search, space, self.parameters, self.seed)
 
     def fit_label_free(self, X: np.ndarray, weights: np.ndarray, subject: np.ndarray) -> list[Any]:
+        """The fitted steps from raw features to imputed and scaled ones. ``weights`` and ``subject`` are per row."""
         steps = [self.seeded(step) for step in self.prepare]
         for step in steps:
             X = _fit(step, X, None, weights, subject).transform(X)
@@ -69,41 +79,52 @@ class Recipe:
         weights: np.ndarray,
         subject: np.ndarray,
         params: Params,
-        memo: dict[str, Any],
+        shared: dict[str, Any],
     ) -> list[Any]:
-        """The fitted selection steps and model. ``memo`` lets candidates on the same rows share equal steps."""
-        steps, rest, history = [], dict(params), ""
+        """The fitted selection steps and model. ``shared`` lets candidates on the same rows reuse equal steps."""
+        steps, settings_so_far = [], ""
+        model_params = dict(params)
         for name, step in self.select:
-            own = {key.partition("__")[2]: rest.pop(key) for key in params if key.startswith(f"{name}__")}
-            history += f"{name}{own}"
-            if history not in memo:
-                fitted = _fit(self.seeded(step).set_params(**own), X, y, weights, subject)
-                memo[history] = fitted, fitted.transform(X)
-            fitted, X = memo[history]
+            prefix = f"{name}__"
+            step_params = {key.removeprefix(prefix): model_params.pop(key) for key in params if key.startswith(prefix)}
+            settings_so_far += f"{name}{step_params}"
+            if settings_so_far not in shared:
+                fitted = _fit(self.seeded(step).set_params(**step_params), X, y, weights, subject)
+                shared[settings_so_far] = fitted, fitted.transform(X)
+            fitted, X = shared[settings_so_far]
             steps.append(fitted)
-        if "model" not in memo:
-            memo["model"] = self.seeded(self.model)
-        return [*steps, _fit(deepcopy(memo["model"]).set_params(**rest), X, y, weights, subject)]
+        if "model" not in shared:
+            shared["model"] = self.seeded(self.model)
+        return [*steps, _fit(deepcopy(shared["model"]).set_params(**model_params), X, y, weights, subject)]
 
 
 def transform(steps: Sequence[Any], X: np.ndarray) -> np.ndarray:
+    """``X`` after each of the fitted ``steps`` in turn."""
     for step in steps:
         X = step.transform(X)
     return X
 
 
-def row_scores(steps: Sequence[Any], X: np.ndarray, score: str) -> np.ndarray:
-    """(rows, columns) from fitted steps that end in a model: one column for two classes, else one for each."""
+def boundary_of(model: Any) -> float:
+    """The score between two classes: 0 for a decision value, and a half for a probability."""
+    return 0.0 if hasattr(model, "decision_function") else 0.5
+
+
+def row_scores(steps: Sequence[Any], X: np.ndarray, rule: str) -> np.ndarray:
+    """(rows, columns) from fitted steps that end in a model. ``rule`` is a recipe's ``score``."""
     model, X = steps[-1], transform(steps[:-1], X)
     if hasattr(model, "decision_function"):
-        values, boundary = np.asarray(model.decision_function(X), float).reshape(len(X), -1), 0.0
+        values = np.asarray(model.decision_function(X), float).reshape(len(X), -1)
     else:
-        known = hasattr(model, "predict_proba")
-        values = model.predict_proba(X) if known else (model.predict(X)[:, None] == model.classes_).astype(float)
-        values, boundary = values[:, 1:] if values.shape[1] == 2 else values, 0.5
+        if hasattr(model, "predict_proba"):
+            values = model.predict_proba(X)
+        else:
+            values = (model.predict(X)[:, None] == model.classes_).astype(float)
+        if values.shape[1] == 2:
+            values = values[:, 1:]
     if not np.isfinite(values).all():
         raise InputError(f"{type(model).__name__} gave scores that are not finite. Check the model and its settings.")
-    return votes(values, boundary) if score == "vote" else values
+    return votes(values, boundary_of(model)) if rule == "vote" else values
 
 
 def votes(values: np.ndarray, boundary: float = 0.0) -> np.ndarray:
@@ -122,7 +143,7 @@ def _fit(estimator: Any, X: np.ndarray, y: np.ndarray | None, weights: np.ndarra
             options["sample_weight"] = weights.astype(float)
         elif np.ptp(weights) > 1e-6:
             sizes = np.unique(subject, return_counts=True)[1]
-            rows = draw_by_weight(weights, len(sizes) * int(np.median(sizes)), offset=0.4)
+            rows = draw_by_weight(weights, len(sizes) * int(np.median(sizes)), offset=_DRAW_OFFSET)
             X, y = X[rows], None if y is None else y[rows]
     if isinstance(estimator, KNeighborsClassifier):
         estimator.n_neighbors = min(estimator.n_neighbors, len(X))

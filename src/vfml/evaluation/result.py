@@ -1,45 +1,72 @@
-"""One validated study: the entry point ``evaluate``, and its ``Result``."""
+"""One cross-validated study: ``evaluate``, and its ``Result``."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from vfml.datasets.cohort import Cohort
+from vfml.datasets.sources import CohortLike
 from vfml.engine import Engine
-from vfml.errors import InputError, suggest
-from vfml.evaluation.calibration import Calibration, decide
-from vfml.evaluation.confounders import Confounders, covariates
+from vfml.errors import InputError, require_number, suggest
+from vfml.evaluation.assessment import Assessment
+from vfml.evaluation.cross_validation import fit_folds, out_of_fold
 from vfml.evaluation.leaks import table_faults
-from vfml.evaluation.nested import FoldScores, Nested, pooled
-from vfml.evaluation.outcome import Outcome
+from vfml.evaluation.nested import Fits, Nested, pooled
 from vfml.evaluation.permutation import permutation_test
 from vfml.evaluation.predictions import Predictions
 from vfml.evaluation.recipe import Recipe
 from vfml.evaluation.splits import CV, Folds
-from vfml.evaluation.units import LEAST_PER_CLASS, Units
+from vfml.evaluation.target import LEAST_PER_CLASS
+from vfml.evaluation.units import Units
 from vfml.features.base import Examples
 from vfml.features.extraction import extract
 from vfml.models.catalogue import check_features, make_model, model_name
 from vfml.models.lasso import Lasso
 from vfml.search.tuning import Search
-from vfml.stats.ranks import macro_auc
-from vfml.store.files import load_arrays, save_arrays
+from vfml.store.keys import code_digest, digest
+from vfml.store.settings import imported_names, settings_of
 
 
-@dataclass(eq=False, kw_only=True)
-class Result(Outcome):
-    """Out-of-fold predictions of one model on one cohort. Metrics and the confounder baseline follow on first use."""
+@dataclass(eq=False, kw_only=True, repr=False)
+class Result(Assessment):
+    """The out-of-fold predictions of one model on one cohort, as ``evaluate`` returns them.
+
+    Attributes
+    ----------
+    finding : str
+        ``voice``, ``confounded``, ``no_evidence`` or ``untested``.
+    metrics : dict of Estimate
+        ``auc``, ``sensitivity``, ``specificity``, ``brier`` and more, each with its 95% interval.
+    predictions : pandas.DataFrame
+        One row per subject, or per session where labels change.
+    permutations : Permutations or None
+        The permutation test, with its ``p``.
+    confounders : Confounders
+        The comparison with a model that hears no voice.
+    examples : Examples
+        The features that it was fitted on.
+    notes : list of str
+        What had to be done differently from what was asked.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> result = vfml.evaluate(vfml.simulated_table(effect=2), "lasso", permutations=0)
+    >>> result.finding, len(result.predictions)
+    ('untested', 20)
+    """
 
     nested: Nested
     folds: Folds
-    scores: FoldScores
+    fits: Fits
     engine: Engine
+    by: str | None = None
+    """As it was asked for; ``units.by`` is what could be done."""
     seconds: float = 0.0
+    """What fitting the folds took."""
 
     @property
     def units(self) -> Units:
@@ -47,57 +74,86 @@ class Result(Outcome):
 
     @property
     def recipe(self) -> Recipe:
+        """What was fitted in each fold."""
         return self.nested.recipe
 
     @cached_property
-    def calibration(self) -> Calibration:
-        return Calibration.fit(self.scores.inner, self.units.y, self.folds.train * self.units.weights)
-
-    @cached_property
-    def scored(self) -> Predictions:
-        """The predictions as arrays."""
-        probability, evidence = (pooled(values, self.folds) for values in self.calibration.apply(self.scores.outer))
-        fold = self.folds.number[self.folds.test.argmax(axis=0)]
-        return Predictions(self.units, fold, pooled(self.scores.outer, self.folds), probability, decide(evidence))
+    def held_out(self) -> Predictions:
+        return out_of_fold(self.units, self.folds, self.fits)
 
     @property
     def auc(self) -> float:
-        return float(macro_auc(pooled(self.scores.outer, self.folds), self.units.y, self.units.weights))
+        """The AUC alone, without the time that its interval takes."""
+        return float(self.units.target.statistic(pooled(self.fits.outer, self.folds), self.units.y, self.units.weights))
 
-    @cached_property
-    def confounders(self) -> Confounders:
-        return confounders_of(self, self.nested.cv, self.recipe.seed)
+    def permute(self, count: int | None = None, *, checkpoints: Path | str | None = None) -> "Result":
+        """Run the permutation test.
 
-    def permute(self, count: int | None = None, *, checkpoints: Path | None = None) -> "Result":
-        """Run the permutation test: by default 999 permutations for the LASSO and 199 for other models."""
+        Parameters
+        ----------
+        count
+            By default 999 permutations for the LASSO, and 199 for other models.
+        checkpoints
+            A folder in which to keep finished permutations.
+
+        Returns
+        -------
+        Result
+            This one, now with ``permutations``.
+
+        Examples
+        --------
+        >>> import vfml
+        >>> vfml.evaluate(vfml.simulated_table(effect=2), "lasso", permutations=0).permute(19).permutations.p
+        0.05
+        """
         count = planned_permutations(self.recipe.model, count)
         if count:
+            folder, seconds = _folder_for(self.nested, checkpoints), max(self.seconds, 1e-3)
             self.permutations = permutation_test(
-                self.nested, self.auc, count, self.engine, checkpoints=checkpoints, seconds_each=max(self.seconds, 1e-3)
+                self.nested, self.auc, count, self.engine, checkpoints=folder, seconds_each=seconds
             )
         return self
 
     def rerun(self, model: Any = None, *, examples: Examples | None = None, **changes: Any) -> "Result":
-        """Another model or feature set under the same protocol, without permutations. ``changes`` go to ``evaluate``.
+        """Evaluate another model or feature set under the same protocol, without permutations.
 
-        The folds are the same as long as the subjects and labels are. Another model takes its own search space.
+        The folds are the same as long as the subjects and labels are.
+
+        Parameters
+        ----------
+        model
+            As for ``evaluate``. It takes its own search space.
+        examples
+            Other features.
+        **changes
+            Other arguments of ``evaluate``.
+
+        Returns
+        -------
+        Result
+
+        Examples
+        --------
+        >>> import vfml
+        >>> vfml.evaluate(vfml.simulated_table(effect=2), "lasso", permutations=0).rerun("svm").name
+        'support vector machine'
         """
         recipe = self.recipe
         search = recipe.search if model is None else replace(recipe.search, space=None, fixed=())
-        cv = self.nested.cv if self.nested.cv.scheme == "kfold" else replace(self.nested.cv, folds=None)
-        same = {"cv": cv, "search": search, "select": recipe.select, "by": self.units.by, "score": recipe.score}
-        options = {**same, "seed": recipe.seed, "engine": self.engine, "permutations": 0, **changes}
+        same = {
+            "cv": self.nested.cv,
+            "search": search,
+            "select": recipe.select,
+            "by": self.units.by,
+            "score": recipe.score,
+        }
+        options = {**same, "seed": self.seed, "engine": self.engine, "permutations": 0, **changes}
         return evaluate(examples or self.examples, recipe.model if model is None else model, **options)
 
 
-def planned_permutations(model: Any, count: int | None) -> int:
-    if count is not None and count < 0:
-        raise InputError(f"permutations is {count}. Give 0 to skip the test, or a number such as 199.")
-    return count if count is not None else 999 if isinstance(model, Lasso) else 199
-
-
 def evaluate(
-    data: Examples | Cohort,
+    data: Examples | CohortLike,
     model: Any = "svm",
     *,
     cv: CV | str = "auto",
@@ -108,85 +164,117 @@ def evaluate(
     permutations: int | None = None,
     seed: int = 0,
     engine: Engine | None = None,
-    checkpoints: Path | None = None,
+    checkpoints: Path | str | None = None,
 ) -> Result:
-    """Validate ``model``, a name or any scikit-learn classifier, with the subject as the unit throughout.
+    """Validate a model with the subject as the unit throughout, and test it against chance.
 
-    ``select`` holds named transformers to fit before the model, such as ``by_rank(20)``. ``by`` names a column whose
-    values get separate models. ``checkpoints`` is a folder, of this very study, in which to keep finished work.
+    Parameters
+    ----------
+    data
+        What ``extract`` gave, or anything that it takes, which is then measured with the default feature set.
+    model
+        A name, as for ``model=`` on the command line, or any scikit-learn classifier.
+    cv
+        How subjects are held out: a ``CV``, or the name of its scheme.
+    search
+        How the model is tuned inside each training fold: a ``Search``, or the name of its sampler.
+    select
+        Named transformers to fit before the model, such as ``by_rank(20)``.
+    by
+        A column, such as ``sex``, whose values get separate models.
+    score
+        A subject's score: the ``mean`` decision value of its rows, or the share of them that ``vote`` for the class.
+    permutations
+        By default 999 for the LASSO and 199 for other models. 0 skips the test.
+    seed
+        Decides the folds, the models and the permutations.
+    engine
+        Where the work runs; by default on all cores. Results do not depend on it.
+    checkpoints
+        A folder in which to keep finished work, so that the same call resumes after an interruption.
+
+    Returns
+    -------
+    Result
+
+    Raises
+    ------
+    InputError
+        For a cohort that is too small or that leaks, and for settings that cannot work.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> result = vfml.evaluate(vfml.simulated_table(effect=2), "lasso", permutations=39)
+    >>> result.finding, result.permutations.p
+    ('voice', 0.025)
     """
-    examples = data if isinstance(data, Examples) else extract(data)
-    estimator = make_model(model) if isinstance(model, str) else model
-    check_features(estimator, examples.extractor.name if examples.extractor else "table")
+    require_number("seed", seed, at_least=0, whole=True)
+    engine = engine or Engine()
+    examples = data if isinstance(data, Examples) else extract(data, engine=engine)
+    estimator = make_model(model, seed) if isinstance(model, str) else model
+    check_features(estimator, examples.feature_set)
     planned = planned_permutations(estimator, permutations)
-    units, notes = checked_units(examples, by)
-    recipe = Recipe(
-        estimator,
-        select or (),
-        Search(search) if isinstance(search, str) else search,
-        score,
-        examples.extractor.learned_steps() if examples.extractor else (),
-        seed,
-    )
+    units, notes = _checked_units(examples, by)
+
+    cv = CV(cv) if isinstance(cv, str) else cv
+    search = Search(search) if isinstance(search, str) else search
+    prepare = examples.extractor.learned_steps() if examples.extractor else ()
+    recipe = Recipe(estimator, select or (), search, score, prepare, seed)
     X = np.ascontiguousarray(examples.features.to_numpy(float)[units.order])
-    nested = Nested(X, examples.features.columns, units, recipe, CV(cv) if isinstance(cv, str) else cv)
-    result = _cross_validate(examples, nested, engine or Engine(), model_name(estimator), checkpoints)
-    result.notes = notes
+    nested = Nested(X, examples.features.columns, units, recipe, cv)
+
+    name, folds = model_name(estimator), nested.split(units.y)
+    fits, seconds = fit_folds(nested, folds, engine, f"Fitting {name}", _folder_for(nested, checkpoints))
+    result = Result(
+        examples=examples,
+        name=name,
+        cv=cv,
+        seed=seed,
+        notes=notes,
+        nested=nested,
+        folds=folds,
+        fits=fits,
+        engine=engine,
+        by=by,
+        seconds=seconds,
+    )
     return result.permute(planned, checkpoints=checkpoints)
 
 
-def checked_units(examples: Examples, by: str | None = None) -> tuple[Units, list[str]]:
+def planned_permutations(model: Any, count: int | None) -> int:
+    """``count``, or the default for this model. The LASSO's permutations are cheap enough for a finer p."""
+    require_number("permutations", count, at_least=0, whole=True, optional=True)
+    if count is not None:
+        return count
+    return 999 if isinstance(model, Lasso) else 199
+
+
+def _checked_units(examples: Examples, by: str | None) -> tuple[Units, list[str]]:
     """The units to score, once the cohort has passed the checks for leaks, and notes on what could not be done."""
-    cohort, notes = examples.cohort, []
-    units = Units.of(examples)
-    if faults := table_faults(examples, units):
+    cohort, together = examples.cohort, Units.of(examples)
+    if faults := table_faults(examples, together):
         raise InputError(*faults)
-    if by and by not in ("sex", "device") and by not in cohort.recordings:
+    if not by:
+        return together, []
+    if by not in ("sex", "device", *cohort.recordings):
         raise InputError(f"by={by} names no column of '{cohort.name}'. {suggest(by, cohort.recordings.columns)}")
-    if by and not cohort.has(by):
-        notes.append(f"One model serves everyone, because the cohort does not give {by}.")
-    elif by and cohort.recordings[by].replace("", np.nan).isna().any():
-        notes.append(f"One model serves everyone, because {by} is missing for some recordings.")
-    elif by and (separate := Units.of(examples, by)).smallest_class >= LEAST_PER_CLASS:
-        units = separate
-    elif by:
-        notes.append(f"One model serves everyone, because some {by} has under {LEAST_PER_CLASS} subjects of a class.")
-    return units, notes
+    if not cohort.has(by):
+        return together, [f"One model serves everyone, because the cohort does not give {by}."]
+    if cohort.recordings[by].replace("", np.nan).isna().any():
+        return together, [f"One model serves everyone, because {by} is missing for some recordings."]
+    separate = Units.of(examples, by)
+    if separate.smallest_bin < LEAST_PER_CLASS:
+        return together, [
+            f"One model serves everyone, because some {by} has under {LEAST_PER_CLASS} subjects of a class."
+        ]
+    return separate, []
 
 
-def confounders_of(outcome: Outcome, cv: CV, seed: int) -> Confounders:
-    """The baseline is a lightly penalised logistic regression on one row of covariates per unit."""
-    table, baseline = covariates(outcome.examples, outcome.scored.units), None
-    if not table.empty:
-        units = replace(outcome.scored.units, order=np.arange(len(table)), sizes=np.ones(len(table), int))
-        nested = Nested(
-            table.to_numpy(), table.columns, units, Recipe(Lasso(0.005), search=Search("none"), seed=seed), cv
-        )
-        baseline = _cross_validate(outcome.examples, nested, Engine(1), "the confounder model", None).scored
-    return Confounders.of(outcome.scored, baseline, table)
-
-
-def _cross_validate(examples: Examples, nested: Nested, engine: Engine, name: str, checkpoints: Path | None) -> Result:
-    folds = nested.split(nested.units.y)
-    chunks = list(enumerate(nested.chunks(folds)))
-    label = f"Fitting {name}"
-    parts, seconds = zip(
-        *engine.map(partial(_fit_chunk, nested, checkpoints), chunks, label=label, threads=nested.threads), strict=True
-    )
-    scores = FoldScores.joined(parts)
-    return Result(
-        examples=examples, name=name, nested=nested, folds=folds, scores=scores, engine=engine, seconds=sum(seconds)
-    )
-
-
-def _fit_chunk(nested: Nested, checkpoints: Path | None, job: tuple[int, Folds]) -> tuple[FoldScores, float]:
-    entry = checkpoints and checkpoints / f"folds-{job[0]}.arrays"
-    if entry and (saved := load_arrays(entry)):
-        return FoldScores(saved[0]["outer"], saved[0]["inner"], **saved[1]["choices"]), saved[1]["seconds"]
-    start = time.perf_counter()
-    scores = nested.fit(nested.units.y, job[1])
-    seconds = time.perf_counter() - start
-    if entry and seconds > 0.2:
-        choices = {"chosen": scores.chosen, "trials": scores.trials, "weights": scores.weights}
-        save_arrays(entry, {"outer": scores.outer, "inner": scores.inner}, {"choices": choices, "seconds": seconds})
-    return scores, seconds
+def _folder_for(nested: Nested, checkpoints: Path | str | None) -> Path | None:
+    """A subfolder named for all that decides the fits, so that another study never resumes from them."""
+    if checkpoints is None:
+        return None
+    units, recipe = nested.units, settings_of(nested.recipe)
+    key = digest(nested.X, units.y, units.subject, units.group, units.stratum, units.sizes, nested.cv, recipe)
+    return Path(checkpoints).absolute() / digest(key, code_digest(imported_names(recipe)))[:16]

@@ -3,17 +3,22 @@
 Holding out a patient leaves a training set with one patient fewer, so its model leans towards the controls, against the
 very subject that it must score. Dropping a few subjects of the other classes from training removes that lean
 (Austin, Pe'er and Korem 2025).
+
+A split takes three steps: put the groups in a random order that keeps like ones together (``_line_up``), deal them out
+to the folds like cards, and level the training sets (``_level``). A group is a pair, or else a subject.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
-from vfml.errors import InputError, suggest
+from vfml.errors import InputError, require_choice, require_number
 from vfml.evaluation.units import Units
 
 SCHEMES = ("auto", "loso", "leave_pair_out", "kfold")
-_LOSO_UP_TO = 100
+_ONE_OUT_UP_TO = 100  # groups; beyond that, ten folds train on nearly as many and cost far less
+_DEFAULT_FOLDS = 10
 
 
 class TooFewSubjects(InputError):
@@ -22,30 +27,54 @@ class TooFewSubjects(InputError):
 
 @dataclass(frozen=True, eq=False)
 class Folds:
-    """One entry per model that is fitted. Masks are over units."""
+    """Every array has one entry per fold, that is, per model that is fitted."""
 
     number: np.ndarray
     repeat: np.ndarray
     stratum: np.ndarray
     test: np.ndarray
-    """(folds, units)"""
+    """(folds, units): true for the units that a fold scores."""
     train: np.ndarray
+    """(folds, units)"""
     inner_test: np.ndarray
-    """(folds, inner folds, units)"""
+    """(folds, inner folds, units): each training unit is in exactly one."""
     inner_train: np.ndarray
-    overlapping: bool = False
-    """Whether the outer folds' inner splits are nearly the same."""
+    """(folds, inner folds, units)"""
+    shares_inner: np.ndarray
+    """Whether a fold has the same inner split as its neighbours, but for the group that it holds out."""
+
+    @classmethod
+    def joined(cls, parts: Sequence["Folds"]) -> "Folds":
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.number)
 
     def __getitem__(self, chosen: slice | np.ndarray) -> "Folds":
-        return replace(self, **{item.name: getattr(self, item.name)[chosen] for item in fields(self)[:-1]})
+        return Folds(*(getattr(self, field.name)[chosen] for field in fields(self)))
 
 
 @dataclass(frozen=True)
 class CV:
-    """``auto`` is k-fold if ``folds`` is given; else pairs if there are any, one subject out up to 100, or 10-fold."""
+    """How subjects are held out. A subject, and a pair, is never on both sides of a split.
+
+    Parameters
+    ----------
+    scheme
+        ``loso`` holds out one subject, ``leave_pair_out`` one pair, and ``kfold`` one of ``folds`` stratified sets.
+        ``auto`` is k-fold if ``folds`` is given; else pairs if there are any, one subject out up to 100, or 10-fold.
+    folds
+        For k-fold; 10 by default.
+    repeats
+        How often the whole split is drawn anew. A subject's scores are averaged.
+    inner_folds
+        Within each training set, for tuning and calibration.
+
+    Examples
+    --------
+    >>> CV(folds=5)
+    CV(scheme='auto', folds=5, repeats=1, inner_folds=3)
+    """
 
     scheme: str = "auto"
     folds: int | None = None
@@ -53,95 +82,117 @@ class CV:
     inner_folds: int = 3
 
     def __post_init__(self) -> None:
-        if self.scheme not in SCHEMES:
-            raise InputError(f"There is no cv '{self.scheme}'. {suggest(self.scheme, SCHEMES)}")
-        for name, least in (("folds", 2), ("repeats", 1), ("inner_folds", 2)):
-            if getattr(self, name) is not None and getattr(self, name) < least:
-                raise InputError(f"cv.{name} is {getattr(self, name)}. Give {least} or more.")
+        require_choice("cv.scheme", self.scheme, SCHEMES)
+        require_number("cv.folds", self.folds, at_least=2, whole=True, optional=True)
+        require_number("cv.repeats", self.repeats, at_least=1, whole=True)
+        require_number("cv.inner_folds", self.inner_folds, at_least=2, whole=True)
 
     def resolve(self, units: Units) -> "CV":
-        """The scheme and number of folds for this cohort. A pair always stays together."""
-        scheme, groups = self.scheme, int(units.group.max()) + 1
-        if scheme == "auto":
-            scheme = "kfold" if self.folds or (groups > _LOSO_UP_TO and not units.paired) else "loso"
-        if scheme == "loso" and units.paired:
-            scheme = "leave_pair_out"
-        if scheme == "kfold":
-            folds = min(self.folds or 10, groups)
-        else:  # without given pairs, each fold holds one subject of the rarest class and its share of the others
-            folds = groups if scheme == "loso" or units.paired else units.smallest_class
-        return replace(self, scheme=scheme, folds=folds)
+        """The scheme and number of folds that these settings mean for a cohort."""
+        too_many_for_one_out = units.n_groups > _ONE_OUT_UP_TO and not units.paired
+        if self.scheme == "kfold" or (self.scheme == "auto" and (self.folds or too_many_for_one_out)):
+            return replace(self, scheme="kfold", folds=min(self.folds or _DEFAULT_FOLDS, units.n_groups))
+        if units.paired:
+            return replace(self, scheme="leave_pair_out", folds=units.n_groups)
+        if (
+            self.scheme == "leave_pair_out"
+        ):  # each fold holds one subject of the rarest class and its share of the others
+            return replace(self, folds=units.smallest_bin)
+        return replace(self, scheme="loso", folds=units.n_groups)
 
     def split(self, units: Units, y: np.ndarray, seed: int) -> Folds:
-        """The folds for the labels ``y``, which are the units' own or a permutation."""
-        count = self.resolve(units).folds or 0
+        """The folds for the labels ``y`` (units,), which are the units' own or a permutation of them."""
+        n_folds = self.resolve(units).folds or 0
+        one_group_out = n_folds == units.n_groups
+        bins = units.target.bins(y)
         parts = []
         for repeat in range(self.repeats):
             random = np.random.default_rng([seed, repeat])
-            place = _stratified_places(units, y, random)
-            one_out = count == len(place)
-            held = (units.group if one_out else place[units.group] % count) == np.arange(count)[:, None]
+            place = _line_up(units, bins, random)
+            fold_of_unit = units.group if one_group_out else place % n_folds
             for stratum in range(len(units.strata)):
-                test = held & (units.stratum == stratum)
-                number = np.flatnonzero(test.any(axis=1))
-                train = _level(~held[number] & (units.stratum == stratum), y, random)
-                inner = self._inner(units, y, train, place, one_out, random)
+                in_stratum = units.stratum == stratum
+                numbers = np.unique(fold_of_unit[in_stratum])
+                held_out = fold_of_unit == numbers[:, None]  # (folds, units)
+                train = _level(in_stratum & ~held_out, bins, random)
+                # With one group out, dealing to everyone gives all folds one inner split, whose work they can share.
+                turn = place if one_group_out else _places_among(train, place)
+                inner_test, inner_train = self._inner(units, bins, train, turn, random)
                 parts.append(
-                    (number, np.full(len(number), repeat), np.full(len(number), stratum), test[number], train, *inner)
+                    Folds(
+                        number=numbers,
+                        repeat=np.full(len(numbers), repeat),
+                        stratum=np.full(len(numbers), stratum),
+                        test=in_stratum & held_out,
+                        train=train,
+                        inner_test=inner_test,
+                        inner_train=inner_train,
+                        shares_inner=np.full(len(numbers), one_group_out),
+                    )
                 )
-        number, repeats, strata, test, train, inner_test, inner_train = map(np.concatenate, zip(*parts, strict=True))
-        return Folds(number, repeats, strata, test, train, inner_test, inner_train, one_out)
+        return Folds.joined(parts)
 
     def whole(self, units: Units, seed: int) -> Folds:
-        """For the final models: each stratum trains on all its units, and only has inner folds."""
+        """For the final models: one fold per stratum, which trains on all its units and tests none."""
         random = np.random.default_rng([seed, 0])
-        strata = np.arange(len(units.strata))
+        bins, strata = units.target.bins(units.y), np.arange(len(units.strata))
         train = units.stratum == strata[:, None]
-        inner = self._inner(units, units.y, train, _stratified_places(units, units.y, random), False, random)
-        return Folds(strata, 0 * strata, strata, np.zeros_like(train), train, *inner)
+        turn = _places_among(train, _line_up(units, bins, random))
+        inner_test, inner_train = self._inner(units, bins, train, turn, random)
+        zeros = np.zeros_like(strata)
+        return Folds(strata, zeros, strata, np.zeros_like(train), train, inner_test, inner_train, zeros.astype(bool))
 
     def _inner(
-        self,
-        units: Units,
-        y: np.ndarray,
-        train: np.ndarray,
-        place: np.ndarray,
-        one_out: bool,
-        random: np.random.Generator,
+        self, units: Units, bins: np.ndarray, train: np.ndarray, turn: np.ndarray, random: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        turn = place[units.group]
-        if not one_out:  # deal out only the groups that this fold trains on
-            present = np.zeros((len(train), len(place)), bool)
-            fold, unit = np.nonzero(train)
-            present[fold, turn[unit]] = True
-            turn = present.cumsum(axis=1)[:, None, turn]
-        held = turn % self.inner_folds == np.arange(self.inner_folds)[:, None]
-        inner_train = _level(train[:, None] & ~held, y, random)
+        """Inner test and training sets (folds, inner folds, units). ``turn`` (..., units) is the order of dealing."""
+        inner_fold_of_unit = turn % self.inner_folds
+        held_out = inner_fold_of_unit[..., None, :] == np.arange(self.inner_folds)[:, None]
+        outer_train = train[:, None, :]
+        inner_train = _level(outer_train & ~held_out, bins, random)
         for label, name in enumerate(units.classes):
-            if not inner_train[..., y == label].any(axis=-1).all():
+            if not inner_train[..., bins == label].any(axis=-1).all():
                 raise TooFewSubjects(
                     f"Class '{name}' has too few subjects for these folds: an inner training set would have none. "
                     "Use cv=loso or more folds, or add subjects."
                 )
-        return train[:, None] & held, inner_train
+        return outer_train & held_out, inner_train
 
 
-def _stratified_places(units: Units, y: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Each group's place in a random order that keeps like groups together, so that dealing them out stratifies."""
-    make_up = np.zeros((len(units.strata) * len(units.classes), units.group.max() + 1))
-    np.add.at(make_up, (units.stratum * len(units.classes) + y, units.group), 1)
-    keys = [random.random(make_up.shape[1]), make_up.sum(axis=0), *(make_up / make_up.sum(axis=0))]
-    return np.lexsort(keys).argsort()
+def _line_up(units: Units, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """(units,): the place of each unit's group in a random order in which like groups stand together.
+
+    Groups are alike if they have the same make-up of strata and classes. Dealing them out in turn then stratifies.
+    """
+    counts = np.zeros((len(units.strata), bins.max() + 1, units.n_groups))
+    np.add.at(counts, (units.stratum, bins, units.group), 1)
+    counts = counts.reshape(-1, units.n_groups)  # (strata x classes, groups)
+    sizes = counts.sum(axis=0)
+    make_up = counts / sizes
+    lots = random.random(units.n_groups)
+    groups_in_line = np.lexsort([lots, sizes, *make_up])  # the last key decides first
+    place_of_group = np.argsort(groups_in_line)
+    return place_of_group[units.group]
 
 
-def _level(train: np.ndarray, y: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Drop units at random until the sets along the second-last axis have equal counts of each class."""
-    for label in range(y.max() + 1):
-        own = np.flatnonzero(y == label)
-        members = train[..., own]
+def _places_among(train: np.ndarray, place: np.ndarray) -> np.ndarray:
+    """(folds, units): each unit's place in line, from 1, counting only the groups that a fold trains on."""
+    stands_in_line = np.zeros((len(train), place.max() + 1), bool)  # (folds, places)
+    fold, unit = np.nonzero(train)
+    stands_in_line[fold, place[unit]] = True
+    return stands_in_line.cumsum(axis=1)[:, place]
+
+
+def _level(train: np.ndarray, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Drop units at random from ``train`` (..., sets, units), until its sets have equal counts of each class."""
+    for label in range(bins.max() + 1):
+        in_class = np.flatnonzero(bins == label)
+        members = train[..., in_class]  # (..., sets, units of this class)
         counts = members.sum(axis=-1, keepdims=True)
         surplus = counts - counts.min(axis=-2, keepdims=True)
         if surplus.any():
-            lots = np.where(members, random.random(members.shape), 2.0)
-            train[..., own] = members & (lots >= np.take_along_axis(np.sort(lots), surplus, -1))
+            # Every member draws a lot, and in each set the ``surplus`` lowest lots leave.
+            lots = np.where(members, random.random(members.shape), np.inf)
+            lowest_that_stays = np.take_along_axis(np.sort(lots), surplus, axis=-1)
+            train[..., in_class] = members & (lots >= lowest_that_stays)
     return train

@@ -1,26 +1,23 @@
 """What is scored: subjects, or their sessions where labels change."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from vfml.errors import InputError
+from vfml.evaluation.target import Target
 from vfml.features.base import Examples
-from vfml.stats.intervals import groups_of
-
-LEAST_PER_CLASS = 3
-"""Subjects: one to hold out, and two for the inner folds."""
+from vfml.stats.intervals import constant_within, groups_of
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """Arrays have one entry per unit, and number things from 0."""
+    """Arrays have one entry per unit, and number things from 0. A subject's units lie next to each other."""
 
     table: pd.DataFrame
-    """``subject``, ``label``, and what the cohort has of ``session``, ``pair``, ``age``, ``sex`` and ``device``."""
-    classes: tuple[str, ...]
+    """``subject``, ``label``, and where they apply ``session``, ``pair`` and the column named by ``by``."""
+    target: Target
     y: np.ndarray
     subject: np.ndarray
     group: np.ndarray
@@ -31,34 +28,29 @@ class Units:
     of_recording: pd.Series
     """Each recording's unit, by id."""
     order: np.ndarray
-    """Sorts the examples' rows by unit."""
+    """(rows,): sorts the examples' rows by unit."""
     sizes: np.ndarray
     """Rows in each unit."""
     by: str | None = None
 
     @classmethod
     def of(cls, examples: Examples, by: str | None = None) -> "Units":
-        recordings, classes = examples.cohort.recordings, examples.cohort.classes
-        _require_subjects(examples)
-        changing = recordings.groupby("subject")["label"].nunique().gt(1).any()
-        keys = ["subject", *(["session", "label"] if changing else []), *([by] if by else [])]
-        grouped = recordings.groupby(
-            [key for key in dict.fromkeys(keys) if key in recordings], sort=False, dropna=False
-        )
-        of_recording = grouped.ngroup()
-        shown = [*keys, "label", "pair", "age", "sex", "device"]
-        table = (
-            recordings[[name for name in dict.fromkeys(shown) if examples.cohort.has(name)]]
-            .groupby(of_recording)
-            .first()
-        )
+        """The units of a measured cohort. ``by`` names a column whose values get separate models."""
+        cohort, target = examples.cohort, Target.of(examples)
+        labels_change = cohort.recordings.groupby("subject")["label"].nunique().gt(1).any()
+        keys = ["subject", "session", "label", by] if labels_change else ["subject", by]
+        keys_given = [key for key in dict.fromkeys(keys) if key and cohort.has(key)]
+        of_recording = cohort.recordings.groupby(keys_given, sort=False, dropna=False).ngroup()
+        shown = [name for name in dict.fromkeys([*keys_given, "label", "pair"]) if cohort.has(name)]
+        table = cohort.recordings[shown].groupby(of_recording).first().reset_index(drop=True)
+
         subject = pd.factorize(table["subject"])[0]
         stratum, strata = pd.factorize(table[by].astype(str), sort=True) if by else (np.zeros_like(subject), [""])
         of_row = of_recording.reindex(examples.features.index).to_numpy()
         return cls(
-            table=table.reset_index(drop=True),
-            classes=classes,
-            y=pd.Index(classes).get_indexer(table["label"]),
+            table=table,
+            target=target,
+            y=target.encode(table["label"]),
             subject=subject,
             group=groups_of(subject, table.get("pair")),
             stratum=stratum,
@@ -72,18 +64,30 @@ class Units:
     def __len__(self) -> int:
         return len(self.y)
 
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.target.classes
+
     @cached_property
     def n_subjects(self) -> int:
         return int(self.subject.max()) + 1
 
     @cached_property
+    def n_groups(self) -> int:
+        return int(self.group.max()) + 1
+
+    @property
     def paired(self) -> bool:
-        return int(self.group.max()) + 1 < self.n_subjects
+        return self.n_groups < self.n_subjects
 
     @cached_property
     def changing(self) -> bool:
         """Whether any subject has more than one label."""
-        return len(np.unique(self.subject * len(self.classes) + self.y)) > self.n_subjects
+        return not constant_within(self.subject, self.y)
+
+    @property
+    def noun(self) -> str:
+        return "session" if self.changing else "subject"
 
     @cached_property
     def weights(self) -> np.ndarray:
@@ -92,67 +96,61 @@ class Units:
 
     @cached_property
     def first_units(self) -> np.ndarray:
-        """Where each subject's units begin."""
-        return np.flatnonzero(np.diff(self.subject, prepend=-1))
+        """(subjects,): where each subject's units begin."""
+        return np.unique(self.subject, return_index=True)[1]
 
     @cached_property
-    def starts(self) -> np.ndarray:
+    def first_rows(self) -> np.ndarray:
         """Where each unit begins among the sorted rows."""
         return self.sizes.cumsum() - self.sizes
 
     @cached_property
-    def smallest_class(self) -> int:
+    def smallest_bin(self) -> int:
         """Subjects in the rarest class of any of the separate models."""
-        cells = (
-            np.unique((self.stratum * len(self.classes) + self.y) * self.n_subjects + self.subject) // self.n_subjects
-        )
-        return int(np.bincount(cells, minlength=len(self.strata) * len(self.classes)).min())
+        bins = self.target.bins(self.y)
+        present = np.zeros((len(self.strata), bins.max() + 1, self.n_subjects), bool)
+        present[self.stratum, bins, self.subject] = True
+        return int(present.sum(axis=-1).min())
 
-    @property
-    def noun(self) -> str:
-        return "session" if self.changing else "subject"
+    def with_one_row_each(self) -> "Units":
+        """The same units, for a matrix that has one row per unit."""
+        return replace(self, order=np.arange(len(self)), sizes=np.ones(len(self), int))
 
-    def mean(self, rows: np.ndarray, axis: int = 0) -> np.ndarray:
-        """The mean over each unit's rows, which lie in sorted order along ``axis``."""
+    def to_rows(self, values: np.ndarray) -> np.ndarray:
+        """(..., units) to (..., rows): each unit's value, for every one of its sorted rows."""
+        return np.repeat(values, self.sizes, axis=-1)
+
+    def mean(self, values: np.ndarray) -> np.ndarray:
+        """(..., rows, columns) to (..., units, columns): the mean over each unit's sorted rows."""
         if len(self.order) == len(self):
-            return rows
-        return np.add.reduceat(rows, self.starts, axis) / self.sizes.reshape(
-            -1, *[1] * (rows.ndim - 1 - axis % rows.ndim)
-        )
+            return values
+        return np.add.reduceat(values, self.first_rows, axis=-2) / self.sizes[:, None]
 
     def training_weights(self, train: np.ndarray, y: np.ndarray) -> np.ndarray:
         """Row weights (sets, rows) for training sets (sets, units). Subjects weigh the same; a typical row, 1."""
         weights = train.astype(float)
-        if len(self) > self.n_subjects:
-            weights /= np.maximum(np.add.reduceat(weights, self.first_units, axis=1), 1)[:, self.subject]
-        if len(self) > self.n_subjects or self.by:
-            # Equal counts of sessions can still differ in weight, which would tilt a fold as unequal counts do. And
-            # separate models all get the cohort's class mix, or their pooled scores would tell the classes by stratum.
-            mix = np.bincount(y, self.weights) / self.weights.sum()
-            for stratum in range(len(self.strata)):
-                inside = self.stratum == stratum
-                total = train[:, inside].sum(axis=1, keepdims=True) * self.weights[inside].mean()
-                for label, share in enumerate(mix):
-                    own = inside & (y == label)
-                    weights[:, own] *= share * total / np.maximum(weights[:, own].sum(axis=1, keepdims=True), 1e-12)
-        return np.repeat((weights * (self._typical_rows / self.sizes)).astype(np.float32), self.sizes, axis=1)
+        several_per_subject = len(self) > self.n_subjects
+        if several_per_subject:
+            units_trained_on = np.add.reduceat(weights, self.first_units, axis=1)  # (sets, subjects)
+            weights /= np.maximum(units_trained_on, 1)[:, self.subject]
+        if several_per_subject or self.by:
+            self._give_cohorts_mix(weights, train, self.target.bins(y))
+        return self.to_rows((weights * (self._typical_rows / self.sizes)).astype(np.float32))
+
+    def _give_cohorts_mix(self, weights: np.ndarray, train: np.ndarray, bins: np.ndarray) -> None:
+        """Rescale ``weights`` (sets, units) so that every set has the whole cohort's mix of classes, in each stratum.
+
+        Equal counts of sessions can still differ in weight, which would tilt a fold as unequal counts do. And if
+        separate models had different mixes, their pooled scores would tell the classes by stratum.
+        """
+        mix = np.bincount(bins, self.weights) / self.weights.sum()
+        for stratum in range(len(self.strata)):
+            inside = self.stratum == stratum
+            total = train[:, inside].sum(axis=1, keepdims=True) * self.weights[inside].mean()
+            for label, share in enumerate(mix):
+                cell = inside & (bins == label)
+                weights[:, cell] *= share * total / np.maximum(weights[:, cell].sum(axis=1, keepdims=True), 1e-12)
 
     @cached_property
     def _typical_rows(self) -> float:
         return float(np.median(np.bincount(self.subject, self.sizes)))
-
-
-def _require_subjects(examples: Examples) -> None:
-    cohort = examples.cohort
-    if not cohort.classes:
-        raise InputError(f"The cohort '{cohort.name}' has no labels. Name their column with dataset.label=NAME.")
-    counts = cohort.recordings.groupby("label")["subject"].nunique().reindex(cohort.classes, fill_value=0)
-    faults = [
-        f"Class '{label}' of '{cohort.name}' has {count} usable subject(s), and validation needs {LEAST_PER_CLASS}. "
-        "Add subjects, correct the label if it is misspelt, or set one class against the rest with dataset.positive."
-        for label, count in counts[counts < LEAST_PER_CLASS].head(10).items()
-    ]
-    if faults:
-        reasons = examples.excluded["reason"].value_counts().head(5)
-        excluded = [f"{count} recording(s) of '{cohort.name}' were excluded: {why}." for why, count in reasons.items()]
-        raise InputError(*excluded, *(faults if counts.any() or not excluded else []))

@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Literal, Self
 import pandas as pd
 
 from vfml.datasets.cohort import Cohort, Recording
+from vfml.notebook import Summarised
+from vfml.store.keys import digest
 
 Rows = Literal["recording", "window", "frame"]
 
@@ -22,7 +24,13 @@ def column_index(names: tuple[str, ...]) -> pd.Index:
 
 @dataclass(frozen=True, eq=False)
 class Measured:
-    """What one recording gave."""
+    """What a feature set made of one recording. Only ``values`` is needed.
+
+    Examples
+    --------
+    >>> Measured(pd.DataFrame([{"zero_crossings_per_s": 412.0}])).values.shape
+    (1, 1)
+    """
 
     values: pd.DataFrame
     """Floats, one row per recording, window or frame. A measure that could not be taken is NaN."""
@@ -37,20 +45,35 @@ class Measured:
     """Anything else that JSON can hold, for the feature set's own use. It never reaches a model."""
 
 
-@dataclass(frozen=True, eq=False)
-class Examples:
-    """A feature matrix whose rows know their recording, and through it their subject."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Examples(Summarised):
+    """A feature matrix whose rows know their recording, and through it their subject, as ``extract`` returns it.
+
+    Attributes
+    ----------
+    features : pandas.DataFrame
+        Indexed by recording id, which repeats when a recording has many rows.
+    cohort : Cohort
+        The recordings that have rows.
+    facts : pandas.DataFrame
+        What needs no voice, such as the sample rate and the duration, by recording id.
+    excluded : pandas.DataFrame
+        The other recordings, by id, with the ``reason``.
+    extractor : Extractor or None
+        As settled for this cohort; ``None`` for a table of ready features.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> vfml.extract(vfml.simulated_table())
+    <Examples: table features of 'table'; rows 80, features 8, recordings 80, excluded 0>
+    """
 
     features: pd.DataFrame
-    """Indexed by recording id, which repeats when a recording has many rows."""
     cohort: Cohort
-    """The recordings that have rows."""
     facts: pd.DataFrame = field(default_factory=pd.DataFrame)
-    """``Measured.facts`` by recording id."""
     excluded: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["subject", "label", "reason"]))
-    """The other recordings, by id."""
     extractor: "Extractor | None" = None
-    """As settled for this cohort; ``None`` for a table of ready features."""
     measured: Mapping[str, Measured] = field(default_factory=dict)
     fingerprints: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """By recording id: a key for its bytes, then one for its signal if the feature set gives one."""
@@ -59,12 +82,48 @@ class Examples:
 
     @property
     def rows(self) -> Rows:
+        """What one row of ``features`` stands for."""
         return "recording" if self.extractor is None else self.extractor.rows
+
+    @property
+    def feature_set(self) -> str:
+        """The extractor's name, or ``table``."""
+        return "table" if self.extractor is None else self.extractor.name
+
+    @property
+    def key(self) -> str:
+        """Equal for the same measures of the same recordings, with the same labels and columns, wherever they lie."""
+        cohort = self.cohort
+        known = [
+            cohort.recordings.drop(columns=["path", "origin", "source"], errors="ignore"),
+            self.facts,
+            self.excluded,
+        ]
+        about = [cohort.classes, cohort.simulated, cohort.left_out, *(table.to_csv() for table in known)]
+        return digest(self.features.to_numpy(), list(self.features), self.fingerprints, about)
+
+    def _summary(self) -> tuple[str, dict[str, object]]:
+        rows, features = self.features.shape
+        sizes = {"recordings": len(self.cohort.recordings), "excluded": len(self.excluded)}
+        return f"{self.feature_set} features of '{self.cohort.name}'", {"rows": rows, "features": features, **sizes}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Extractor(ABC):
-    """Subclasses are frozen dataclasses of plain values: they key the cache, and a run stores them for prediction."""
+    """A feature set. Give it a ``name`` and ``measure``; caching, parallel work, fault lists and prediction follow.
+
+    Subclasses are frozen dataclasses of plain values: they key the cache, and a run stores them for prediction.
+
+    Examples
+    --------
+    >>> class FileSize(Extractor):
+    ...     name = "file_size"
+    ...
+    ...     def measure(self, recording):
+    ...         return Measured(pd.DataFrame([{"size_bytes": float(recording.path.stat().st_size)}]))
+    >>> FileSize().describe()
+    "Features came from vfml's 'file_size' set."
+    """
 
     name: ClassVar[str]
     version: ClassVar[int] = 1

@@ -11,7 +11,7 @@ from vfml.datasets.cohort import Recording
 from vfml.errors import Unusable
 from vfml.features.base import Extractor, Measured, column_index
 from vfml.store.files import atomic, load_arrays, plain, save_arrays
-from vfml.store.keys import digest, file_digest
+from vfml.store.keys import code_digest, digest, file_digest
 
 FORMAT_VERSION = 1
 _REMEMBER_ABOVE_BYTES = 64_000_000
@@ -22,6 +22,14 @@ class Cache:
     """A damaged entry is measured again. With no ``folder`` nothing is kept."""
 
     folder: Path | None
+    code: str | None = None
+    """A key for the source of a user's own feature set, so that an edit counts like a new version."""
+
+    @classmethod
+    def of(cls, folder: Path | str | None, extractor: Extractor) -> "Cache":
+        modules = [kind.__module__ for kind in type(extractor).__mro__]
+        code = None if modules[0].startswith("vfml.") else code_digest(modules)
+        return cls(Path(folder).absolute() if folder else None, code)  # workers may run in another folder
 
     def measure(
         self, extractor: Extractor, recording: Recording, *, only_cached: bool = False
@@ -30,9 +38,8 @@ class Cache:
         contents = [self._content(path) for path in extractor.sources(recording)]
         content = digest(contents[:1], recording.source, recording.channel or 0)
         given = {name: getattr(recording, name, recording.extra.get(name)) for name in extractor.uses}
-        key = digest(
-            FORMAT_VERSION, type(extractor).__qualname__, extractor.version, extractor, content, contents, given
-        )
+        version = [extractor.version, self.code] if self.code else extractor.version
+        key = digest(FORMAT_VERSION, type(extractor).__qualname__, version, extractor, content, contents, given)
         entry = self.folder and self.folder / "features" / extractor.name / f"{key}.arrays"
         stored = entry and load_arrays(entry)
         if not stored and only_cached:

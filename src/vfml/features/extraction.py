@@ -1,23 +1,28 @@
 """From a cohort to examples: inspect every file, measure in parallel, and list all faults at once."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import combinations, takewhile
+from itertools import chain, combinations, takewhile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from natsort import natsorted
 
+from vfml import presets
+from vfml.datasets.audio import AUDIO_SUFFIXES
 from vfml.datasets.cohort import Cohort, Recording
+from vfml.datasets.sources import CohortLike, as_cohort, cohort_of_files
+from vfml.datasets.video import VIDEO_SUFFIXES
 from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Examples, Extractor, Measured
 from vfml.features.cache import Cache
 from vfml.store.keys import row_digests
+from vfml.store.settings import origin_of, remember
+
+_MEDIA = (*AUDIO_SUFFIXES, *VIDEO_SUFFIXES)
 
 
 @dataclass(eq=False)
@@ -26,7 +31,7 @@ class Extraction:
 
     extractor: Extractor
     cohort: Cohort
-    cache: Path | None = None
+    cache: Path | str | None = None
     engine: Engine = field(default_factory=Engine)
     unusable: dict[str, str] = field(default_factory=dict)
     """After ``measure``: why a recording was excluded, by id."""
@@ -34,17 +39,16 @@ class Extraction:
 
     @classmethod
     def start(
-        cls, extractor: Extractor, cohort: Cohort, cache: Path | None = None, engine: Engine | None = None
+        cls, extractor: Extractor, cohort: Cohort, cache: Path | str | None = None, engine: Engine | None = None
     ) -> "Extraction":
         """Inspect every recording, then settle the extractor on the cohort."""
-        if faults := file_faults(extractor, cohort):
-            raise InputError(*faults)
+        require_sound_files(extractor, cohort)
         return cls(extractor.settle(cohort), cohort, cache, engine or Engine())
 
     def measure(self) -> dict[str, Measured]:
         """Every usable recording's measures, by id."""
         recordings = self.cohort.rows()
-        cache, threads = Cache(self.cache), self.extractor.threads
+        cache, threads = Cache.of(self.cache, self.extractor), self.extractor.threads
         outcomes: dict[str, tuple[Any, str]] = {}
         if self.cache and not threads:  # so that a cached cohort starts no processes
             found = ((item.id, cache.measure(self.extractor, item, only_cached=True)) for item in recordings)
@@ -96,59 +100,109 @@ class Extraction:
             extractor=self.extractor,
             measured=measured,
             fingerprints=self.fingerprints,
-            cache=self.cache,
+            cache=Path(self.cache).absolute() if self.cache else None,
         )
 
 
 def extract(
-    cohort: Cohort, extractor: Extractor | None = None, *, cache: Path | str | None = None, engine: Engine | None = None
+    cohort: CohortLike,
+    extractor: Extractor | str | None = None,
+    *,
+    cache: Path | str | None = None,
+    engine: Engine | None = None,
 ) -> Examples:
-    """Measure a cohort's recordings, reusing what ``cache`` holds. A cohort of ready features needs no extractor."""
-    if cohort.table is not None:
-        empty = np.isnan(cohort.table.to_numpy()).all(axis=1)
-        excluded = (
-            cohort.recordings[empty].reindex(columns=["subject", "label"]).assign(reason="every feature is missing")
-        )
-        table = cohort.table[~empty]
-        keys = {id_: (key,) for id_, key in zip(table.index.tolist(), row_digests(table), strict=True)}
-        return Examples(table, cohort.subset(table.index), excluded=excluded, fingerprints=keys)
+    """Measure a cohort's recordings.
+
+    Parameters
+    ----------
+    cohort
+        A ``Cohort``; the path or DataFrame of a manifest or of ready features, with the standard column names; or the
+        path of a recording or of a folder of them.
+    extractor
+        A feature set, or its name as for ``features=``. By default ``hsv`` for video and else ``voice``. Ready
+        features need none.
+    cache
+        A folder that keeps the measures, by the files' content and the settings.
+    engine
+        Where the work runs; by default on all cores.
+
+    Returns
+    -------
+    Examples
+
+    Raises
+    ------
+    InputError
+        With every faulty file, and every recording that is listed under two subjects.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> vfml.extract(vfml.simulated_table(rows=2)).features.shape
+    (40, 8)
+    """
+    if isinstance(cohort, str | Path) and (Path(cohort).is_dir() or Path(cohort).suffix.lower() in _MEDIA):
+        cohort, extractor = files_to_measure(Path(cohort), extractor)
+    cohort = as_cohort(cohort)
+    extractor = extractor_for(cohort, extractor)
     if extractor is None:
-        raise InputError(f"The cohort '{cohort.name}' lists recordings. Choose a feature set, such as features=voice.")
-    extraction = Extraction.start(extractor, cohort, None if cache is None else Path(cache).absolute(), engine)
-    examples = extraction.examples()
-    if faults := extraction.shared_signals():
-        raise InputError(*faults)
-    return examples
+        examples = _ready_examples(cohort)
+    else:
+        extraction = Extraction.start(extractor, cohort, cache, engine)
+        examples = extraction.examples()
+        if faults := extraction.shared_signals():
+            raise InputError(*faults)
+    return remember(examples, {"dataset": origin_of(cohort), "features": extractor})
 
 
-def cohort_of_files(target: Path, suffixes: Sequence[str]) -> Cohort:
-    """A cohort without subjects or labels: one file, or the files below a folder that end in one of ``suffixes``."""
-    if not target.exists():
-        raise InputError(f"{target} does not exist. Check input=; it is relative to {Path.cwd()}.")
-    below = (path for path in target.rglob("*") if path.suffix.lower() in suffixes and not path.name.startswith("."))
-    # A feature set that lists "/" takes a folder with none of its files, such as an image sequence, as one recording.
-    paths = natsorted(below) if target.is_dir() else [target]
-    if not paths and "/" in suffixes:
-        paths = [target]
-    if not paths:
-        raise InputError(f"{target} holds no {', '.join(suffixes)} files. Point input= at a recording or their folder.")
-    index = pd.Index([str(path) for path in paths], name="recording")
-    return Cohort(
-        pd.DataFrame({"path": [path.absolute() for path in paths], "subject": None, "origin": ""}, index), target.stem
-    )
+def extractor_for(cohort: Cohort, wanted: Extractor | str | None) -> Extractor | None:
+    """The feature set that was asked for, or else the default for the cohort's files. Ready features need none."""
+    if cohort.table is not None:
+        return None
+    paths = cohort.recordings.get("path", [])
+    # In a manifest, a folder is a video's frames.
+    is_video = [isinstance(path, Path) and (path.suffix.lower() in VIDEO_SUFFIXES or path.is_dir()) for path in paths]
+    return _feature_set(wanted, video=bool(is_video) and all(is_video))
 
 
-def file_faults(extractor: Extractor, cohort: Cohort) -> list[str]:
-    """What a quick look finds wrong with each recording."""
-    faults = []
+def files_to_measure(source: Path, wanted: Extractor | str | None) -> tuple[Cohort, Extractor]:
+    """One recording, or those below a folder, with the feature set that is to measure them."""
+    extractor = _feature_set(wanted, video=source.suffix.lower() in VIDEO_SUFFIXES)
+    return cohort_of_files(source, extractor.suffixes), extractor
+
+
+def file_faults(extractor: Extractor, cohort: Cohort) -> dict[str, list[str]]:
+    """What a quick look finds wrong, by the id of each faulty recording."""
+    faults = {}
     for recording in cohort.rows():
         try:
             extractor.inspect(recording)
         except InputError as error:
-            faults += _located(recording, error)
+            faults[recording.id] = _located(recording, error)
         except Unusable:
             continue  # measuring meets it again, and counts it
     return faults
+
+
+def require_sound_files(extractor: Extractor, cohort: Cohort) -> None:
+    """Stop with every fault that a quick look finds."""
+    if faults := file_faults(extractor, cohort):
+        raise InputError(*chain.from_iterable(faults.values()))
+
+
+def _feature_set(wanted: Extractor | str | None, *, video: bool) -> Extractor:
+    if isinstance(wanted, Extractor):
+        return wanted
+    return presets.build("features", wanted or ("hsv" if video else "voice"))
+
+
+def _ready_examples(cohort: Cohort) -> Examples:
+    assert cohort.table is not None
+    empty = np.isnan(cohort.table.to_numpy()).all(axis=1)
+    excluded = cohort.recordings[empty].reindex(columns=["subject", "label"]).assign(reason="every feature is missing")
+    table = cohort.table[~empty]
+    keys = {id_: (key,) for id_, key in zip(table.index.tolist(), row_digests(table), strict=True)}
+    return Examples(table, cohort.subset(~empty), excluded=excluded, fingerprints=keys)
 
 
 def _located(recording: Recording, error: InputError) -> list[str]:

@@ -1,24 +1,11 @@
-"""The built-in classifiers by name, for the Python API."""
+"""The built-in classifiers by name, and what vfml reads off any classifier."""
 
-from pkgutil import resolve_name
 from typing import Any
 
-from vfml.errors import InputError, suggest
+from vfml import presets
+from vfml.errors import InputError
 
-MODELS = {
-    "lasso": "vfml.models.lasso.Lasso",
-    "svm": "vfml.models.svm.SVM",
-    "rf": "vfml.models.forest.Forest",
-    "knn": "vfml.models.classic.neighbours",
-    "mlp": "vfml.models.classic.perceptron",
-    "bagged_svm": "vfml.models.bagging.BaggedSVM",
-    "bagged_trees": "vfml.models.classic.bagged_trees",
-    "vq": "vfml.models.vq.VQ",
-    "dbn": "vfml.models.dbn.DBN",
-}
 _WORDS = {
-    "Lasso": "L1-penalised logistic regression (LASSO)",
-    "SVM": "support vector machine",
     "SVC": "support vector machine",
     "RandomForestClassifier": "random forest",
     "DecisionTreeClassifier": "decision tree",
@@ -31,10 +18,9 @@ class WrongFeatures(InputError):
     """The model cannot use this kind of features."""
 
 
-def make_model(name: str, **params: Any) -> Any:
-    if name not in MODELS:
-        raise InputError(f"There is no model '{name}'. {suggest(name, MODELS)}")
-    return resolve_name(MODELS[name])(**params)
+def make_model(name: str, seed: int = 0) -> Any:
+    """The model that ``model=name seed=seed`` gives on the command line."""
+    return presets.build("model", name, seed)
 
 
 def model_name(model: Any) -> str:
@@ -45,7 +31,8 @@ def model_name(model: Any) -> str:
 
 def check_features(model: Any, features: str) -> None:
     """Stop if the model cannot use the feature set of this name."""
-    if features not in (needs := getattr(model, "needs_features", (features,))):
+    needs = getattr(model, "needs_features", None)
+    if needs and features not in needs:
         raise WrongFeatures(
             f"The {model_name(model)} cannot use '{features}' features. Choose features={needs[0]}, or another model."
         )

@@ -7,13 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
-from vfml.errors import InputError
+from vfml.errors import require_number
 from vfml.models.base import LabelFreeTransformer, check_rows, check_training, check_weights
 from vfml.models.batch import Moments, Scaling, against_rest
 from vfml.models.forest import Forest
 from vfml.search.space import Space
 from vfml.signals.arrays import Float64s, Floats, Indices
 from vfml.stats.ranks import auc
+from vfml.store.settings import Steps, remembered
 
 
 class Standardizer(OneToOneFeatureMixin, LabelFreeTransformer):
@@ -118,19 +119,57 @@ class Keep(OneToOneFeatureMixin, LabelFreeTransformer):
         return super().get_feature_names_out(input_features)[: self.k]
 
 
-def by_rank(k: int | Sequence[int] = 20) -> list[tuple[str, Any]]:
-    """Steps that keep the ``k`` features with the strongest rank test. Several ``k`` are tuned."""
-    return [("rank", RankTest()), ("keep", _keep(k))]
+@remembered
+def by_rank(k: int | Sequence[int] = 20) -> Steps:
+    """Keep the features with the strongest Mann-Whitney statistic, chosen anew inside each training fold.
+
+    Parameters
+    ----------
+    k
+        How many to keep. Given several, the search chooses among them.
+
+    Returns
+    -------
+    list
+        Named transformers, for ``evaluate(select=...)``.
+
+    Examples
+    --------
+    >>> [name for name, step in by_rank(5)]
+    ['rank', 'keep']
+    """
+    return Steps([("rank", RankTest()), ("keep", _keep(k))])
 
 
-def by_elimination(k: int | Sequence[int] = 20, step: float = 0.5, n_estimators: int = 100) -> list[tuple[str, Any]]:
-    """Steps that keep the ``k`` features which survive recursive elimination with a forest."""
+@remembered
+def by_elimination(k: int | Sequence[int] = 20, step: float = 0.5, n_estimators: int = 100) -> Steps:
+    """Keep the features that survive recursive elimination with a forest, anew inside each training fold.
+
+    Parameters
+    ----------
+    k
+        How many to keep. Given several, the search chooses among them.
+    step
+        The share of the remaining features that each round removes.
+    n_estimators
+        Trees in each round's forest.
+
+    Returns
+    -------
+    list
+        Named transformers, for ``evaluate(select=...)``.
+
+    Examples
+    --------
+    >>> dict(by_elimination([10, 20]))["keep"].search_space
+    {'k': [10, 20]}
+    """
     keep = _keep(k)
-    return [("rank", ForestElimination(min(keep.sizes), step, n_estimators)), ("keep", keep)]
+    return Steps([("rank", ForestElimination(min(keep.sizes), step, n_estimators)), ("keep", keep)])
 
 
 def _keep(k: int | Sequence[int]) -> Keep:
-    sizes = tuple(k) if isinstance(k, list | tuple) else (k,)
-    if not sizes or not all(isinstance(size, int) and size > 0 for size in sizes):
-        raise InputError(f"select.k is {k!r}. Give a number of features, or a list such as [10,20].")
+    sizes: Any = tuple(k) if isinstance(k, list | tuple) and k else (k,)
+    for size in sizes:
+        require_number("select.k", size, at_least=1, whole=True)
     return Keep(sizes[0], sizes)

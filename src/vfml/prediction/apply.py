@@ -1,39 +1,55 @@
 """Applying a run's model to new recordings or table rows."""
 
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from vfml.datasets import columns
 from vfml.datasets.cohort import Cohort
+from vfml.datasets.manifest import read_manifest
+from vfml.datasets.sources import CohortLike, cohort_of_files
 from vfml.datasets.tables import as_cells, find_column, read_table, to_numbers
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.base import Examples
-from vfml.features.extraction import Extraction, cohort_of_files, extract, file_faults
-from vfml.prediction.model import Model
+from vfml.features.extraction import Extraction, extract, require_sound_files
+from vfml.prediction.model import Model, ModelLike, as_model
 
 
 def predict(
-    model: Model | Path | str,
-    source: Path | str | pd.DataFrame | Cohort,
-    *,
-    cache: Path | None = None,
-    engine: Engine | None = None,
+    model: ModelLike, source: CohortLike, *, cache: Path | str | None = None, engine: Engine | None = None
 ) -> pd.DataFrame:
-    """One row per recording or table row: ``path``, ``probability``, ``prediction``, ``score`` and ``flags``.
+    """Apply a finished model to new recordings, or to new rows of features.
 
-    ``model`` may be a run's folder. ``source`` is a recording, a folder of them or a cohort; for a model of ready
-    features, a table with its columns. A recording with nothing to measure has no prediction, and a flag that says why.
+    A probability reflects the share of patients in the training cohort, and is not a clinical risk.
+
+    Parameters
+    ----------
+    model
+        A run's folder, a ``Model``, or a ``Result``, whose final model is then fitted.
+    source
+        A recording, a folder of them, a ``Cohort``, or a DataFrame with the column ``path``. For a model of ready
+        features, the path or DataFrame of a table with its columns.
+    cache, engine
+        As for ``extract``.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row per recording or table row: ``probability``, ``prediction``, ``score``, and ``flags`` for input that is
+        unlike the training data. A recording with nothing to measure has no prediction, and a flag that says why.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> trained = vfml.evaluate(vfml.simulated_table(effect=3), "lasso", permutations=0)
+    >>> new = vfml.simulated_table(cases=1, controls=1, rows=1, effect=3, seed=1)
+    >>> vfml.predict(trained, new)["prediction"].tolist()
+    ['patient', 'control']
     """
-    model = model if isinstance(model, Model) else Model.load(model)
-    if isinstance(source, Cohort):
-        cohort = source
-    elif model.extractor is None or isinstance(source, pd.DataFrame):
-        cohort = _cohort_of_rows(model, source)
-    else:
-        cohort = cohort_of_files(Path(source), model.extractor.suffixes)
+    model = as_model(model)
+    cohort = _cohort_for(model, source)
     examples = examples_for(model, cohort, cache, engine)
     if examples.features.empty:
         raise InputError(
@@ -45,21 +61,33 @@ def predict(
     known = cohort.recordings.reindex(columns=["path", "row", "subject", "session"]).dropna(axis=1, how="all")
     if "path" in known:
         known["path"] = known["path"].map(str)
-    return known.join(
-        table[["probability", "prediction", *table.columns.difference(["probability", "prediction"], sort=False)]]
-    ).reset_index(drop=True)
+    first = ["probability", "prediction"]
+    return known.join(table[first]).join(table.drop(columns=first)).reset_index(drop=True)
 
 
-def examples_for(model: Model, cohort: Cohort, cache: Path | None, engine: Engine | None) -> Examples:
+def _cohort_for(model: Model, source: CohortLike) -> Cohort:
+    if isinstance(source, Cohort):
+        return source
+    if model.extractor is None:
+        return _cohort_of_rows(model, source)
+    if not isinstance(source, pd.DataFrame):
+        return cohort_of_files(Path(source), model.extractor.suffixes)
+    if find_column(source.columns, "path") is None:
+        return _cohort_of_rows(model, source)
+    if find_column(source.columns, "subject") is None:
+        source = source.assign(subject=range(1, len(source) + 1))
+    return read_manifest(source, label=None, keep="subject")
+
+
+def examples_for(model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None) -> Examples:
     """The cohort measured with the model's own settings, which are not settled again."""
     if cohort.table is not None:
         found = _feature_columns(model, cohort.table, cohort.name)
         table = cohort.table[found].set_axis(model.features, axis=1)
-        return extract(Cohort(**{**vars(cohort), "table": table}))
+        return extract(replace(cohort, table=table))
     if model.extractor is None:
         raise InputError("This model was trained on a table of features, so it needs a table with the same columns.")
-    if faults := file_faults(model.extractor, cohort):
-        raise InputError(*faults)
+    require_sound_files(model.extractor, cohort)
     return Extraction(model.extractor, cohort, cache, engine or Engine()).examples()
 
 
@@ -72,18 +100,26 @@ def _feature_columns(model: Model, table: pd.DataFrame, source: object) -> list[
 
 
 def _cohort_of_rows(model: Model, source: Path | str | pd.DataFrame) -> Cohort:
-    name = "The DataFrame" if isinstance(source, pd.DataFrame) else str(source)
-    cells = as_cells(source) if isinstance(source, pd.DataFrame) else read_table(source, expect=model.features)
-    numbers, faults = zip(
-        *(to_numbers(cells[column], name) for column in _feature_columns(model, cells, name)), strict=True
-    )
-    rows = pd.DataFrame({"path": np.nan if isinstance(source, pd.DataFrame) else name, "row": cells.index}, cells.index)
-    wrong = [fault for found in faults for fault in found]
-    for role in ("subject", "session", model.by):
-        if role and (column := find_column(cells, role)):
-            rows[role], more = columns.clean_sex(cells[column], name) if role == "sex" else (cells[column], [])
-            wrong += more
-    if wrong:
-        raise InputError(*wrong)
+    """A table's rows in their own order, with no need for subjects or labels."""
+    if isinstance(source, pd.DataFrame):
+        name, path, cells = "The DataFrame", None, as_cells(source)
+    else:
+        name = path = str(source)
+        cells = read_table(source, expect=model.features)
+    features, faults = [], []
+    for column in _feature_columns(model, cells, name):
+        numbers, wrong = to_numbers(cells[column], name)
+        features.append(numbers)
+        faults += wrong
+    rows = pd.DataFrame({"path": path, "row": cells.index}, cells.index)
+    for role in filter(None, ["subject", "session", model.by]):
+        header = find_column(cells, role)
+        if header and role == "sex":
+            rows[role], wrong = columns.clean_sex(cells[header], name)
+            faults += wrong
+        elif header:
+            rows[role] = cells[header]
+    if faults:
+        raise InputError(*faults)
     ids = pd.Index([f"row{row}" for row in cells.index])
-    return Cohort(rows.set_axis(ids), name, table=pd.concat(numbers, axis=1).set_axis(ids))
+    return Cohort(rows.set_axis(ids), name, table=pd.concat(features, axis=1).set_axis(ids))

@@ -3,40 +3,55 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
 from vfml.datasets.cohort import Cohort
+from vfml.datasets.sources import CohortLike, as_cohort
 from vfml.engine import Engine
-from vfml.errors import InputError
-from vfml.evaluation.confounders import Confounders
-from vfml.evaluation.outcome import Outcome
+from vfml.errors import InputError, require_number
+from vfml.evaluation.assessment import Assessment
 from vfml.evaluation.permutation import shuffle_test
 from vfml.evaluation.predictions import Predictions
-from vfml.evaluation.result import confounders_of
 from vfml.evaluation.splits import CV
 from vfml.evaluation.units import Units
+from vfml.features.base import Examples
 from vfml.prediction.apply import examples_for
-from vfml.prediction.model import Model
+from vfml.prediction.model import Model, ModelLike, as_model
+from vfml.store.settings import origin_of, remember
 
 
-@dataclass(eq=False, kw_only=True)
-class External(Outcome):
+@dataclass(eq=False, kw_only=True, repr=False)
+class External(Assessment):
+    """A finished model's predictions for another cohort, as ``validate`` returns them.
+
+    The no-voice model is cross-validated within this cohort, which if anything favours it.
+
+    Attributes
+    ----------
+    finding, metrics, predictions, permutations, confounders, examples, notes
+        As in ``Result``.
+    model : Model
+        What was tested.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> trained = vfml.evaluate(vfml.simulated_table(effect=2), "lasso", permutations=0)
+    >>> len(vfml.validate(trained, vfml.simulated_table(effect=2, seed=1), permutations=0).predictions)
+    20
+    """
+
+    PERMUTATIONS: ClassVar[int] = 999
     model: Model
-    seed: int = 0
 
     @cached_property
-    def scored(self) -> Predictions:
-        units, by = Units.of(self.examples), self.model.by
-        recordings = self.examples.cohort.recordings.reindex(columns=[by or "stratum"])
-        strata = recordings.iloc[:, 0].groupby(units.of_recording).first()
-        unit = units.of_recording.reindex(self.examples.features.index).to_numpy()
-        return Predictions(units, np.zeros(len(units), int), *self.model.scores(self.examples.features, unit, strata))
-
-    @cached_property
-    def confounders(self) -> Confounders:
-        """The baseline is cross-validated within this cohort, which if anything favours it."""
-        return confounders_of(self, CV(), self.seed)
+    def held_out(self) -> Predictions:
+        examples, units = self.examples, Units.of(self.examples)
+        strata = self.model.strata_of(examples.cohort).groupby(units.of_recording).first()
+        unit_of_row = units.of_recording.reindex(examples.features.index).to_numpy()
+        return Predictions(units, np.zeros(len(units), int), *self.model.scores(examples.features, unit_of_row, strata))
 
     @property
     def simulated(self) -> bool:
@@ -44,44 +59,87 @@ class External(Outcome):
 
 
 def validate(
-    model: Model | Path | str,
-    cohort: Cohort,
+    model: ModelLike,
+    cohort: CohortLike,
     *,
     permutations: int | None = None,
     seed: int = 0,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     engine: Engine | None = None,
 ) -> External:
-    """Test ``model``, or that of a run's folder, on ``cohort``. Recordings that it was trained on stop the test."""
-    model = model if isinstance(model, Model) else Model.load(model)
-    cohort, notes = _same_classes(model, cohort)
-    examples = examples_for(model, cohort, cache, engine)
-    trained_on = set(model.fingerprints)
-    subjects = cohort.recordings["subject"]
-    if seen := [id_ for id_, keys in examples.fingerprints.items() if trained_on.intersection(keys)]:
-        raise InputError(
-            *(
-                f"{cohort.name}: '{id_}' (subject '{subjects[id_]}') is also in the training cohort. "
-                "Remove all of that subject's recordings from one of the two."
-                for id_ in seen
-            )
-        )
-    outcome = External(examples=examples, name=model.name, notes=notes, model=model, seed=seed)
+    """Test a finished model, unchanged, on another cohort.
+
+    Parameters
+    ----------
+    model
+        A run's folder, a ``Model``, or a ``Result``, whose final model is then fitted.
+    cohort
+        A ``Cohort``, or the path or DataFrame of a table with the standard column names.
+    permutations
+        999 by default. 0 skips the test.
+    seed
+        Decides the permutations and the no-voice model's folds.
+    cache, engine
+        As for ``extract``.
+
+    Returns
+    -------
+    External
+
+    Raises
+    ------
+    InputError
+        If the model was trained on any of these recordings.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> trained = vfml.evaluate(vfml.simulated_table(effect=2), "lasso", permutations=0)
+    >>> vfml.validate(trained, vfml.simulated_table(effect=2, seed=1), permutations=99).finding
+    'voice'
+    """
+    model = as_model(model)
+    return validate_examples(model, measure_external(model, as_cohort(cohort), cache, engine), permutations, seed)
+
+
+def measure_external(model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None) -> Examples:
+    """The cohort as the model sees it, with its classes in the model's order. Training recordings stop the test."""
+    examples = examples_for(model, replace(cohort, classes=_matching_classes(model, cohort)), cache, engine)
+    trained_on, subjects = set(model.fingerprints), cohort.recordings["subject"]
+    faults = [
+        f"{cohort.name}: '{id_}' (subject '{subjects[id_]}') is also in the training cohort. "
+        "Remove all of that subject's recordings from one of the two."
+        for id_, keys in examples.fingerprints.items()
+        if trained_on.intersection(keys)
+    ]
+    if faults:
+        raise InputError(*faults)
+    return remember(examples, {"dataset": origin_of(cohort)})
+
+
+def validate_examples(model: Model, examples: Examples, permutations: int | None, seed: int) -> External:
+    """``validate``, for what ``measure_external`` gave."""
+    require_number("permutations", permutations, at_least=0, whole=True, optional=True)
+    external = External(examples=examples, name=model.name, cv=CV(), seed=seed, model=model)
     if permutations != 0:
-        outcome.permutations = shuffle_test(outcome.scored.units, outcome.scored.score, permutations or 999, seed)
-    flags = model.predict(examples)["flags"].str.split("; ").explode()
+        count = permutations or External.PERMUTATIONS
+        external.permutations = shuffle_test(external.units, external.held_out.score, count, seed)
+    classes = examples.cohort.classes
+    if [name.casefold() for name in classes] != [name.casefold() for name in model.classes]:
+        external.notes.append(f"This cohort's '{classes[1]}' stands for the model's '{model.classes[1]}'.")
+    flags, recordings = model.predict(examples)["flags"].str.split("; ").explode(), len(examples.cohort.recordings)
     for flag, count in flags[flags != ""].value_counts().items():
-        notes.append(f"Unlike the training data: {flag} ({count} of {len(examples.cohort.recordings)} recordings).")
-    return outcome
+        external.notes.append(f"Unlike the training data: {flag} ({count} of {recordings} recordings).")
+    return external
 
 
-def _same_classes(model: Model, cohort: Cohort) -> tuple[Cohort, list[str]]:
-    """The cohort with its classes in the model's order: by name, or else positive for positive."""
-    own = {name.casefold(): name for name in cohort.classes}
-    if own.keys() == {name.casefold() for name in model.classes}:
-        return replace(cohort, classes=tuple(own[name.casefold()] for name in model.classes)), []
-    if len(own) == len(model.classes) == 2:
-        return cohort, [f"This cohort's '{cohort.classes[1]}' stands for the model's '{model.classes[1]}'."]
+def _matching_classes(model: Model, cohort: Cohort) -> tuple[str, ...]:
+    """The cohort's classes in the model's order: by name, or else positive for positive."""
+    spelt = {name.casefold(): name for name in cohort.classes}
+    if spelt.keys() == {name.casefold() for name in model.classes}:
+        return tuple(spelt[name.casefold()] for name in model.classes)
+    if len(spelt) == len(model.classes) == 2:
+        return cohort.classes
     raise InputError(
         f"The model knows the classes {', '.join(model.classes)}, and '{cohort.name}' has {', '.join(cohort.classes)}. "
         "Use the same labels, or name the positive class with dataset.positive."

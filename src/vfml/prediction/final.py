@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from vfml.evaluation.calibration import Calibration
-from vfml.evaluation.nested import Nested, fit_whole
+from vfml.evaluation.nested import Nested
 from vfml.evaluation.result import Result
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
@@ -34,14 +34,14 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
         units, whole = nested.units, nested.cv.whole(nested.units, recipe.seed)
         for number, stratum in enumerate(units.strata):
             fold = whole[number : number + 1]
-            scores = nested.fit(units.y, fold)
+            fits = nested.fit(units.y, fold)
             strata.append(stratum)
-            steps.append(fit_whole(nested, fold, scores.chosen[0]))
-            calibrations.append(Calibration.fit(scores.inner, units.y, fold.train * units.weights))
+            steps.append(nested.fitted_steps(fold, fits.chosen[0]))
+            calibrations.append(units.target.calibrate(fits.inner, units.y, fold.train * units.weights))
             named = {units.by: stratum} if units.by else {}
             trials += [
-                {"trial": trial, **named, **params, "inner_score": value, "chosen": params is scores.chosen[0]}
-                for trial, (params, value) in enumerate(scores.trials[0] if nested is result.nested else [])
+                {"trial": trial, **named, **params, "inner_score": value, "chosen": params is fits.chosen[0]}
+                for trial, (params, value) in enumerate(fits.trials[0] if nested is result.nested else [])
             ]
     model = Model(
         name=result.name,

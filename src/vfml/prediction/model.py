@@ -1,6 +1,8 @@
 """A fitted model with its feature settings, calibrator and threshold. Loading it runs no code from its files."""
 
 import dataclasses
+import os
+import platform
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,12 +12,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 
+from vfml import __version__
+from vfml.datasets.cohort import Cohort
 from vfml.errors import InputError
-from vfml.evaluation.calibration import Calibration, decide
-from vfml.evaluation.predictions import prediction_table
+from vfml.evaluation.calibration import Calibration
 from vfml.evaluation.recipe import row_scores
+from vfml.evaluation.result import Result
+from vfml.evaluation.target import Target
 from vfml.features.base import Examples, Extractor
+from vfml.notebook import Summarised
 from vfml.prediction.novelty import Familiar
 from vfml.store.files import read_versioned, write_json
 
@@ -29,8 +36,30 @@ NOT_A_RISK = (
 _OWN_CODE = ("vfml.", "sklearn.", "numpy.", "scipy.")
 
 
-@dataclass(frozen=True, eq=False)
-class Model:
+@dataclass(frozen=True, eq=False, repr=False)
+class Model(Summarised):
+    """The validated procedure, run once more on all subjects. Pass it to ``predict`` or ``validate``.
+
+    Attributes
+    ----------
+    name : str
+        In words.
+    classes : tuple of str
+        With two, the positive one is last.
+    features : list of str
+        The columns that it takes.
+    extractor : Extractor or None
+        How it measures a recording; ``None`` for a model of ready features.
+    simulated : bool
+        Whether it was trained on simulated data.
+
+    Examples
+    --------
+    >>> import vfml
+    >>> Model.of(vfml.evaluate(vfml.simulated_table(), permutations=0))
+    <Model: support vector machine, trained on simulated data; classes control / patient, features 8>
+    """
+
     name: str
     classes: tuple[str, ...]
     features: list[str]
@@ -45,44 +74,56 @@ class Model:
     fingerprints: list[str]
     """Of the training recordings, so that an external test can refuse them."""
     simulated: bool
+    folder: Path | None = None
+    """The run that it was loaded from."""
 
-    def scores(self, features: pd.DataFrame, unit: np.ndarray, strata: Collection[Any]) -> tuple[np.ndarray, ...]:
-        """Scores, probabilities and class numbers. ``unit`` numbers each row's unit; ``strata`` is per unit."""
-        X = features.reindex(columns=self.features).to_numpy(float)
-        model = pd.Index(self.strata).get_indexer([str(value) for value in strata])
-        model[model < 0] = self.strata.index(EVERYONE)
-        rows = np.zeros((len(X), 1 if len(self.classes) == 2 else len(self.classes)))
-        for number in np.unique(model):
-            rows[model[unit] == number] = row_scores(self.steps[number], X[model[unit] == number], self.score)
-        score = pd.DataFrame(rows).groupby(unit).mean().to_numpy()
-        probability, evidence = (values[model, np.arange(len(score))] for values in self.calibration.apply(score[None]))
-        return score, probability, decide(evidence)
+    @staticmethod
+    def of(result: Result) -> "Model":
+        """Fit a result's final model, without saving anything.
 
-    def predict(self, examples: Examples) -> pd.DataFrame:
-        """By recording id: ``score``, ``probability``, ``prediction``, and ``flags`` for unfamiliar input."""
-        unit, ids = pd.factorize(examples.features.index)
-        known = examples.cohort.recordings.reindex(index=ids, columns=[self.by or "stratum"]).iloc[:, 0]
-        table = prediction_table(self.classes, *self.scores(examples.features, unit, known)).set_axis(ids)
-        means = examples.features.reindex(columns=self.features).groupby(unit).mean().set_axis(ids)
-        flags = self.familiar.flags(means, examples.facts)
-        for row in np.flatnonzero(~known.astype(str).isin(self.strata)) if self.by else []:
-            flags[row].append(f"no model for this {self.by}, so one fitted on everyone was used")
-        return table.assign(flags=["; ".join(raised) for raised in flags])
+        Parameters
+        ----------
+        result
+            What ``evaluate`` returned.
 
-    def save(self, folder: Path) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        _skops().dump(self.steps, folder / "estimator.skops")
-        about = {item.name: getattr(self, item.name) for item in dataclasses.fields(self) if item.name != "steps"}
-        if self.extractor is not None:
-            kind = type(self.extractor)
-            path = f"{kind.__module__}.{kind.__qualname__}"
-            about["extractor"] = {"class": path, "version": kind.version, "settings": self.extractor}
-        write_json(folder / "model.json", {"format_version": FORMAT_VERSION, **about})
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> import vfml
+        >>> Model.of(vfml.evaluate(vfml.simulated_table(columns=2), permutations=0)).features
+        ['x0', 'x1']
+        """
+        from vfml.prediction.final import fit_final
+
+        return fit_final(result)[0]
 
     @classmethod
-    def load(cls, folder: Path | str, trust: Collection[str] = ()) -> "Model":
-        """From a run's folder or its ``model`` folder. ``trust`` names the classes of your own that it may import."""
-        folder = Path(folder) / "model" if (Path(folder) / "model").is_dir() else Path(folder)
+    def load(cls, folder: os.PathLike[str] | str, trust: Collection[str] = ()) -> "Model":
+        """Read a saved model. No code from its files is run.
+
+        Parameters
+        ----------
+        folder
+            A run's folder, or its ``model`` folder.
+        trust
+            The dotted paths of classes of your own that it may import.
+
+        Returns
+        -------
+        Model
+
+        Examples
+        --------
+        >>> import vfml
+        >>> Model.of(vfml.evaluate(vfml.simulated_table(), permutations=0)).save("model")
+        >>> Model.load("model").classes
+        ('control', 'patient')
+        """
+        given = Path(folder)
+        folder = given / "model" if (given / "model").is_dir() else given
         about = read_versioned(folder / "model.json", FORMAT_VERSION)
         stored = about["extractor"]
         try:
@@ -99,8 +140,81 @@ class Model:
             "extractor": stored and _extractor(stored, folder),
             "calibration": Calibration(**{name: np.array(values) for name, values in about["calibration"].items()}),
             "familiar": Familiar(**about["familiar"]),
+            "folder": given.absolute(),
         }
-        return cls(**{item.name: about[item.name] for item in dataclasses.fields(cls)})
+        return cls(**{field.name: about[field.name] for field in dataclasses.fields(cls)})
+
+    def save(self, folder: Path | str) -> None:
+        """Write it as JSON and skops, which ``mlflow.pyfunc.load_model`` reads too.
+
+        Parameters
+        ----------
+        folder
+            It is made if need be.
+
+        Examples
+        --------
+        >>> import vfml
+        >>> Model.of(vfml.evaluate(vfml.simulated_table(), permutations=0)).save("model")
+        >>> sorted(path.name for path in Path("model").iterdir())
+        ['MLmodel', 'estimator.skops', 'model.json']
+        """
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        _skops().dump(self.steps, folder / "estimator.skops")
+        about = {name: value for name, value in vars(self).items() if name not in ("steps", "folder")}
+        if self.extractor is not None:
+            kind = type(self.extractor)
+            path = f"{kind.__module__}.{kind.__qualname__}"
+            about["extractor"] = {"class": path, "version": kind.version, "settings": self.extractor}
+        write_json(folder / "model.json", {"format_version": FORMAT_VERSION, **about})
+        loader = {"loader_module": "vfml.tracking", "python_version": platform.python_version()}
+        described = {"flavors": {"python_function": loader}, "metadata": {"vfml_version": __version__}}
+        (folder / "MLmodel").write_text(yaml.safe_dump(described))
+
+    def strata_of(self, cohort: Cohort) -> pd.Series:
+        """By recording id: the value that chooses among separate models, missing if there is none."""
+        return cohort.recordings.reindex(columns=[self.by or "no column"]).iloc[:, 0]
+
+    def scores(self, features: pd.DataFrame, unit: np.ndarray, strata: Collection[Any]) -> tuple[np.ndarray, ...]:
+        """Each unit's scores, probabilities and class number. ``unit`` is per row, and ``strata`` per unit."""
+        X, target = features.reindex(columns=self.features).to_numpy(float), Target(self.classes)
+        model_of_unit = pd.Index(self.strata).get_indexer([str(value) for value in strata])
+        model_of_unit[model_of_unit < 0] = self.strata.index(EVERYONE)
+        by_row = np.zeros((len(X), len(target.scored_classes)))
+        for model in np.unique(model_of_unit):
+            rows = model_of_unit[unit] == model
+            by_row[rows] = row_scores(self.steps[model], X[rows], self.score)
+        score = pd.DataFrame(by_row).groupby(unit).mean().to_numpy()
+        probability, evidence = self.calibration.apply(score[None])  # (models, units, columns)
+        by_own_model = model_of_unit, np.arange(len(score))
+        return score, probability[by_own_model], target.decide(evidence[by_own_model])
+
+    def predict(self, examples: Examples) -> pd.DataFrame:
+        """By recording id: ``score``, ``probability``, ``prediction``, and ``flags`` for unfamiliar input."""
+        unit, ids = pd.factorize(examples.features.index)
+        strata = self.strata_of(examples.cohort)[ids]
+        table = Target(self.classes).table(*self.scores(examples.features, unit, strata)).set_axis(ids)
+        means = examples.features.reindex(columns=self.features).groupby(unit).mean().set_axis(ids)
+        flags = self.familiar.flags(means, examples.facts)
+        if self.by:
+            for row in np.flatnonzero(~strata.astype(str).isin(self.strata)):
+                flags[row].append(f"no model for this {self.by}, so one fitted on everyone was used")
+        return table.assign(flags=["; ".join(raised) for raised in flags])
+
+    def _summary(self) -> tuple[str, dict[str, object]]:
+        title = f"{self.name}, trained on simulated data" if self.simulated else self.name
+        return title, {"classes": " / ".join(self.classes), "features": len(self.features)}
+
+
+ModelLike = Model | Result | os.PathLike[str] | str
+
+
+def as_model(model: ModelLike) -> Model:
+    """The model itself, a result's final model, or that of a run's folder."""
+    if isinstance(model, Model):
+        return model
+    return Model.of(model) if isinstance(model, Result) else Model.load(model, getattr(model, "trust", ()))
 
 
 def _skops() -> Any:

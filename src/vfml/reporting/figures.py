@@ -1,5 +1,8 @@
 """The figures that every classifier's report has."""
 
+from collections.abc import Mapping
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -7,51 +10,47 @@ from sklearn.metrics import roc_curve
 
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.predictions import Predictions
-from vfml.models.batch import against_rest
 from vfml.reporting.style import COLOURS, DASHES, GREY, MARKERS, new_figure, shorten
 from vfml.stats.intervals import share_interval
 
-
-def _curves(predictions: Predictions) -> list[tuple[int, str, np.ndarray]]:
-    """Each score column's number, class and truth."""
-    classes = predictions.units.classes
-    names = classes[1:] if len(classes) == 2 else classes
-    return [
-        (k, shorten(name), truth)
-        for k, (name, truth) in enumerate(zip(names, against_rest(predictions.units.y), strict=True))
-    ]
+_PER_BIN = 15  # units behind each point of a reliability diagram
 
 
 def roc(predictions: Predictions, baseline: Predictions | None) -> Figure:
+    """A curve for each class; with two classes, the voice beside the no-voice model."""
     figure, axes = new_figure()
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-    curves = _curves(predictions)
-    lines = [(name if len(curves) > 1 else "Voice", truth, predictions.score[:, k]) for k, name, truth in curves]
-    if baseline is not None and len(curves) == 1:
-        lines.append(("Confounders alone", curves[0][2], baseline.score[:, 0]))
-    for k, (name, truth, score) in enumerate(lines):
+    curves = list(zip(predictions.units.target.scored_classes, predictions.truths, predictions.score.T, strict=True))
+    if len(curves) == 1:
+        _, truth, score = curves[0]
+        curves = [("Voice", truth, score), *([("Confounders alone", truth, baseline.score[:, 0])] if baseline else [])]
+    for (name, truth, score), dashes in zip(curves, cycle(DASHES)):
         alarms, hits, _ = roc_curve(truth, score, sample_weight=predictions.units.weights)
-        axes.plot(alarms, hits, linestyle=DASHES[k % len(DASHES)], label=name)
+        axes.plot(alarms, hits, linestyle=dashes, label=shorten(name))
     axes.set(xlabel="1 \u2212 specificity", ylabel="Sensitivity", xlim=(-0.01, 1), ylim=(0, 1.01))
     axes.legend(loc="lower right")
     return figure
 
 
-def reliability(predictions: Predictions) -> Figure:
+def reliability(predictions: Predictions, subgroups: Mapping[str, np.ndarray] | None = None) -> Figure:
+    """Observed shares against predicted probabilities: for each class, or for each named mask over the units."""
     figure, axes = new_figure()
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
-    draws, curves = predictions.draws, _curves(predictions)
-    for k, name, truth in curves:
-        chance = predictions.probability[:, k]
+    if subgroups:
+        curves = [(name, 0, np.flatnonzero(mask)) for name, mask in subgroups.items()]
+    else:
+        everyone = np.arange(len(predictions.units))
+        curves = [(shorten(name), k, everyone) for k, name in enumerate(predictions.units.target.scored_classes)]
+    for (name, column, members), marker in zip(curves, cycle(MARKERS)):
+        chance, truth = predictions.probability[:, column], predictions.truths[column]
         points = []
-        for own in np.array_split(np.argsort(chance), int(np.clip(len(chance) // 15, 3, 10))):
+        for in_bin in np.array_split(members[np.argsort(chance[members])], np.clip(len(members) // _PER_BIN, 3, 10)):
+            draws = predictions.draws[:, in_bin]
             with np.errstate(invalid="ignore"):
-                seen = share_interval(draws[:, own] @ truth[own] / draws[:, own].sum(axis=1), len(own), widening=1)
-            points.append((np.average(chance[own], weights=draws[0, own]), *seen))
+                observed = share_interval(draws @ truth[in_bin] / draws.sum(axis=1), len(in_bin), widening=1)
+            points.append((np.average(chance[in_bin], weights=draws[0]), *observed))
         x, y, low, high = np.array(points).T
-        axes.errorbar(
-            x, y, [y - low, high - y], marker=MARKERS[k % len(MARKERS)], markersize=4, elinewidth=0.7, label=name
-        )
+        axes.errorbar(x, y, [y - low, high - y], marker=marker, markersize=4, elinewidth=0.7, label=name)
     axes.set(xlabel="Predicted probability", ylabel="Observed share", xlim=(0, 1), ylim=(-0.02, 1.02))
     if len(curves) > 1:
         axes.legend(loc="upper left")
@@ -75,12 +74,12 @@ def unit_scores(predictions: Predictions) -> Figure:
     score = predictions.score[np.arange(len(units)), units.y if len(units.classes) > 2 else 0]
     right = predictions.predicted == units.y
     size = 22 if len(units) < 150 else 9
-    for own, name, marker, colour in (
+    for shown, name, marker, colour in (
         (right, "Classed correctly", "o", COLOURS[0]),
         (~right, "Misclassified", "x", COLOURS[1]),
     ):
         axes.scatter(
-            score[own], (units.y + spread)[own], size, colour, marker=marker, alpha=0.75, linewidths=1, label=name
+            score[shown], (units.y + spread)[shown], size, colour, marker=marker, alpha=0.75, linewidths=1, label=name
         )
     axes.set_yticks(range(len(units.classes)), [shorten(name) for name in units.classes])
     axes.set(

@@ -1,159 +1,137 @@
-"""The workspace's runs, ranked among those that share a cohort, labels and folds."""
+"""The leaderboard as CSV, Markdown, LaTeX and a page with forest plots."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
+from matplotlib.figure import Figure
 
-from vfml.errors import InputError
-from vfml.progress import say
-from vfml.stats.intervals import MISSING, Estimate, groups_of, percentile_interval, subject_draws
-from vfml.stats.ranks import macro_auc
-from vfml.store.runs import read_run
-from vfml.store.workspace import Workspace
+from vfml.datasets.tables import write_table
+from vfml.evaluation.ranking import Board
+from vfml.reporting.page import Plot, Section, Table, write_report
+from vfml.reporting.style import COLOURS, GREY, new_figure, shorten, styled
 
-BASELINE = "confounders"
-_AS_TEXT = pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(["subject", "label", "pair"], pa.string()))
-
-
-@dataclass(frozen=True, eq=False)
-class Board:
-    """Runs that can be compared, the best first."""
-
-    title: str
-    metric: str
-    """``auc``, or ``iou`` for segmenters."""
-    rows: pd.DataFrame
-    corrected: Estimate
-    """What picking the best of these runs is worth on subjects that had no part in the pick."""
-    simulated: bool
+_PLOTTED_RUNS, _PLOTTED_BOARDS = 25, 4
+_LATEX = {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "\u2013": "--",
+}
 
 
-@dataclass(frozen=True, eq=False)
-class _Entry:
-    folder: Path
-    record: dict[str, Any]
-    metrics: dict[str, Any]
-    predictions: pa.Table
+def readable(board: Board) -> pd.DataFrame:
+    """The board as text, for any of the formats that people read."""
 
-    def scores(self, name: str) -> np.ndarray | None:
-        classes = self.metrics.get("classes", ())
-        columns = [name] if len(classes) <= 2 else [f"{name}_{label}" for label in classes]
-        if columns[0] not in self.predictions.column_names:
-            return None
-        return np.column_stack([self.predictions[column].to_numpy() for column in columns]).astype(float)
+    def number(value: Any, form: str = ".3f") -> str:
+        return "\u2013" if pd.isna(value) else format(value, form)
 
+    def interval(row: dict[str, Any], name: str, form: str) -> str:
+        low, high = number(row[f"{name}_low"], form), number(row[f"{name}_high"], form)
+        return "\u2013" if pd.isna(row[name]) else f"{number(row[name], form)} ({low} to {high})"
 
-def leaderboard(workspace: Workspace | Path | str) -> list[Board]:
-    """One board for each set of comparable runs, the largest first."""
-    workspace = workspace if isinstance(workspace, Workspace) else Workspace(Path(workspace))
-    comparable = defaultdict(list)
-    for stored, folder in workspace.runs().items():
-        try:
-            record, metrics = read_run(stored)
-            predictions = pyarrow.csv.read_csv(stored / "predictions.csv", convert_options=_AS_TEXT)
-        except (InputError, OSError, pa.ArrowInvalid) as error:
-            say(f"Left out {stored}: {error}")
-            continue
-        comparable[record["task"], record["data_key"], len(predictions)].append(
-            _Entry(folder, record, metrics, predictions)
-        )
-    if not comparable:
-        raise InputError(
-            f"{workspace.folder} holds no finished runs. Run a study first, or name another workspace=DIR."
-        )
-    return [_board(entries) for entries in sorted(comparable.values(), key=len, reverse=True)]
-
-
-def corrected_leader(scores: list[np.ndarray], in_bag: np.ndarray, draws: np.ndarray, statistic: Any) -> Estimate:
-    """Bootstrap bias correction (Tsamardinos et al. 2018): pick on each draw, and score the pick on those left out.
-
-    ``in_bag`` is (runs, 1 + draws), each run's ``statistic(score, weights)`` under ``draws``.
-    """
-    picks, left_out = np.nan_to_num(in_bag[:, 1:]).argmax(axis=0), (draws[1:] == 0) * draws[0]
-    values = np.concatenate([statistic(scores[run], left_out[picks == run]) for run in np.unique(picks)])
-    values = values[np.isfinite(values)]
-    if not len(values):
-        return MISSING
-    return Estimate(
-        min(float(values.mean()), float(in_bag[:, 0].max())), *map(float, np.quantile(values, [0.025, 0.975]))
-    )
-
-
-def _board(entries: list[_Entry]) -> Board:
-    task = entries[0].record["task"]
-    metric = "iou" if task == "segmentation" else "auc"
-    entries = sorted(entries, key=lambda entry: -(entry.metrics[metric]["value"] or 0))
-    leader, known = entries[0], entries[0].predictions.to_pandas()
-    subject = pd.factorize(known["subject"])[0]
-    if metric == "iou":
-        draws = subject_draws(subject, np.arange(len(known)), 0 * subject)
-
-        def statistic(score: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            return weights @ score[:, 0] / np.where(weights.any(axis=1), weights.sum(axis=1), np.nan)
-    else:
-        # A label that could pass for a formula is stored behind an apostrophe.
-        y = pd.Index([name.lstrip("'") for name in leader.metrics["classes"]]).get_indexer(
-            known["label"].str.lstrip("'")
-        )
-        pairs = known["pair"].replace("", None) if "pair" in known else None
-        draws = subject_draws(groups_of(subject, pairs), subject, y)
-
-        def statistic(score: np.ndarray, weights: np.ndarray) -> np.ndarray:
-            return macro_auc(score, y, weights)
-
-    scores: list[Any] = [entry.scores("iou" if metric == "iou" else "score") for entry in entries]
-    resampled = np.array([statistic(score, draws) for score in scores])
-    corrected = corrected_leader(scores, resampled, draws, statistic) if len(entries) > 1 else MISSING
-    rows = [
-        {"rank": rank, **_row(entry, metric), **_difference(values - resampled[0])}
-        for rank, (entry, values) in enumerate(zip(entries, resampled, strict=True), 1)
-    ]
-    if metric == "auc":
-        baseline, found = leader.scores("confounder_score"), leader.metrics["confounders"]
-        row: dict[str, Any] = {
-            "run": "no voice" if baseline is not None else "no covariates given",
-            "model": BASELINE,
-            "features": "",
+    lines = []
+    for row in board.rows.to_dict("records"):
+        tie = ", tie" if row["tied_with_leader"] is True else ""
+        line = {
+            "Rank": number(row["rank"], "d"),
+            "Run": f"{row['model']} ({row['run']})" if pd.isna(row["rank"]) else row["run"],
+            "Model": "" if pd.isna(row["rank"]) else row["model"],
+            "Features": row["features"],
+            f"{board.headline.title} (95% interval)": interval(row, board.metric, ".3f"),
+            "Difference from leader": "leader" if row["rank"] == 1 else interval(row, "difference", "+z.3f") + tie,
         }
-        row |= _spread("auc", found["auc"]) | {"matched_auc": found["baseline_matched_auc"]["value"]}
-        rows.append(row | ({} if baseline is None else _difference(statistic(baseline, draws) - resampled[0])))
-    simulated = any(entry.metrics["simulated"] for entry in entries)
-    table = (
-        pd.DataFrame(rows).astype({"rank": "Int64", metric: float}).sort_values(metric, ascending=False, kind="stable")
+        line |= {title: number(row[name]) for name, title in board.headline.beside.items()}
+        lines.append(line | {"Seconds": number(row["seconds"], ".0f")})
+    return pd.DataFrame(lines)
+
+
+def correction(board: Board) -> str:
+    if np.isnan(board.corrected.value):
+        return "There is one run, so nothing was picked."
+    value, low, high = board.corrected
+    return (
+        f"Corrected for having been picked from {board.rows['rank'].count()} runs, "
+        f"the leader's {board.headline.title} is {value:.3f} ({low:.3f} to {high:.3f})."
     )
-    table = table.assign(
-        simulated=simulated, corrected_leader=np.where(table["rank"].eq(1).fillna(False), corrected.value, np.nan)
+
+
+def write_leaderboard(boards: list[Board], folder: Path) -> None:
+    """``leaderboard.csv``, ``.md``, ``.tex`` and ``.html``."""
+    rows = [board.rows.assign(table=number, cohort=board.title) for number, board in enumerate(boards, 1)]
+    write_table(pd.concat(rows), folder / "leaderboard.csv")
+    tables = [readable(board) for board in boards]
+    for suffix, write in ((".md", _markdown), (".tex", _latex)):
+        text = "\n".join(write(board, table) for board, table in zip(boards, tables, strict=True))
+        (folder / f"leaderboard{suffix}").write_text(text, encoding="utf-8")
+    sections = []
+    with styled():
+        for number, (board, table) in enumerate(zip(boards, tables, strict=True), 1):
+            blocks: list[str | Table | Plot] = [correction(board), Table(table, rows_shown=len(table))]
+            if number <= _PLOTTED_BOARDS:
+                blocks.insert(
+                    1, Plot(_forest(board, table), "The best runs with their 95% intervals.", f"forest_{number}")
+                )
+            sections.append(Section(board.title, blocks))
+    lead = [
+        _standing(boards[0]),
+        "Runs are ranked only against those with the same cohort, labels and folds. "
+        "A tie means that the 95% interval of the paired difference from the leader includes 0.",
+    ]
+    write_report(
+        folder / "leaderboard.html", "Leaderboard", lead, sections, simulated=all(board.simulated for board in boards)
     )
-    folds = {
-        "classification": f"{known['fold'].nunique()} folds" if "fold" in known else "",
-        "external": "external test",
-    }
-    title = f"{leader.record['dataset']}: {subject.max() + 1} subjects, {folds.get(task, 'hold-out')}"
-    return Board(title + " (simulated)" * simulated, metric, table.reset_index(drop=True), corrected, simulated)
 
 
-def _row(entry: _Entry, metric: str) -> dict[str, Any]:
-    record, metrics = entry.record, entry.metrics
-    row = {"run": entry.folder.name, "name": record["name"], "model": record["model"], "features": record["features"]}
-    row |= _spread(metric, metrics[metric])
-    if metric == "iou":
-        row["dice"] = metrics["dice"]["value"]
-    else:
-        row |= {"p": metrics["permutation"]["p"], "brier": metrics["brier"]["value"]}
-        row |= {"matched_auc": metrics["confounders"]["matched_auc"]["value"], "finding": metrics["finding"]}
-    return row | {"seconds": record["seconds"], "folder": str(entry.folder)}
+def _standing(board: Board) -> str:
+    runs = board.rows[board.rows["rank"].notna()]
+    leader, ties = runs.iloc[0], int(runs["tied_with_leader"].iloc[1:].sum())
+    rest = f"; {ties} of the other {len(runs) - 1} runs tie with it" if len(runs) > 1 else ""
+    cohort = board.title.rpartition(":")[0]
+    return f"{leader['name']} leads on {cohort} with an {board.headline.title} of {leader[board.metric]:.2f}{rest}."
 
 
-def _spread(name: str, estimate: dict[str, float]) -> dict[str, float]:
-    return {name: estimate["value"], f"{name}_low": estimate["low"], f"{name}_high": estimate["high"]}
+def _forest(board: Board, table: pd.DataFrame) -> Figure:
+    rows = board.rows[(board.rows["rank"].fillna(0) <= _PLOTTED_RUNS) & board.rows[board.metric].notna()]
+    figure, axes = new_figure(6.8, 0.9 + 0.26 * len(rows))
+    baseline, places = rows["rank"].isna().to_numpy(), np.arange(len(rows))
+    for shown, marker, colour in ((~baseline, "o", COLOURS[0]), (baseline, "s", COLOURS[1])):
+        axes.hlines(
+            places[shown], rows[f"{board.metric}_low"][shown], rows[f"{board.metric}_high"][shown], color=colour
+        )
+        axes.plot(rows[board.metric][shown], places[shown], marker, color=colour)
+    axes.axvline(rows[board.metric][~baseline].max(), color=GREY, linewidth=0.6, linestyle="--")
+    axes.set_yticks(places, [shorten(name, 44) for name in table["Run"][rows.index]])
+    axes.set(xlabel=board.headline.title, ylim=(len(rows) - 0.5, -0.5))
+    return figure
 
 
-def _difference(values: np.ndarray) -> dict[str, Any]:
-    difference = percentile_interval(values, bounds=(-1, 1))
-    return {**_spread("difference", difference._asdict()), "tied_with_leader": difference.low <= 0 <= difference.high}
+def _markdown(board: Board, table: pd.DataFrame) -> str:
+    def text(value: str) -> str:
+        return re.sub(r"[\\`*_\[\]|]", r"\\\g<0>", value).replace("&", "&amp;").replace("<", "&lt;")
+
+    lines = [table.columns, ["---"] * table.shape[1], *table.to_numpy()]
+    body = "\n".join(f"| {' | '.join(map(text, line))} |" for line in lines)
+    return f"## {text(board.title)}\n\n{body}\n\n{correction(board)}\n"
+
+
+def _latex(board: Board, table: pd.DataFrame) -> str:
+    def text(value: str) -> str:
+        return "".join(_LATEX.get(char, f"\\{char}" if char in "&%$#_{}" else char) for char in value)
+
+    head, *body = (" & ".join(map(text, line)) + r" \\" for line in [table.columns, *table.to_numpy()])
+    return "\n".join(
+        [
+            r"\begin{table}",
+            rf"\caption{{{text(board.title)}. {text(correction(board))}}}",
+            rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}",
+            *(r"\hline", head, r"\hline", *body, r"\hline"),
+            r"\end{tabular}",
+            "\\end{table}\n",
+        ]
+    )

@@ -2,11 +2,12 @@
 
 import base64
 import io
+import json
 import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,31 +15,67 @@ import jinja2
 import pandas as pd
 
 from vfml import __version__
+from vfml.datasets.simulation import SIMULATED
 from vfml.datasets.tables import write_table
+from vfml.store.files import plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-SIMULATED = "Simulated data: this shows that the code works, not that a study replicates."
 MAX_ROWS_SHOWN = 600
+_UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}  # so that the same run gives the same bytes
 
 
 @dataclass(eq=False)
 class Table:
+    """A table in a report.
+
+    Parameters
+    ----------
+    frame
+        Shown without its index.
+    caption
+        Plain text.
+    name
+        If given, the whole table is also written as ``tables/NAME.csv``.
+    rows_shown
+        The page shows no more rows than this.
+
+    Examples
+    --------
+    >>> Table(pd.DataFrame({"site": ["A", "B"]}), "Where they were recorded.", "sites").name
+    'sites'
+    """
+
     frame: pd.DataFrame
-    """Shown without its index."""
     caption: str = ""
     name: str | None = None
-    """If given, the whole table is also written as ``tables/NAME.csv``."""
     rows_shown: int = MAX_ROWS_SHOWN
 
 
 @dataclass(eq=False)
 class Plot:
+    """A figure in a report.
+
+    Parameters
+    ----------
+    figure
+        A matplotlib figure.
+    caption
+        Plain text.
+    name
+        If given, the figure is also written as ``figures/NAME.pdf``.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> list(Plot(Figure(), "Empty.", "empty").files)
+    ['svg', 'pdf']
+    """
+
     figure: "Figure"
     caption: str
     name: str | None = None
-    """If given, the figure is also written as ``figures/NAME.pdf``."""
 
     @cached_property
     def files(self) -> dict[str, bytes]:
@@ -48,8 +85,9 @@ class Plot:
         files = {}
         with styled(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own fonts draw it
-            for kind, undated in [("svg", {"Date": None}), ("pdf", {"CreationDate": None})][: 2 if self.name else 1]:
-                self.figure.savefig(buffer := io.BytesIO(), format=kind, dpi=150, metadata=undated)
+            for kind in ["svg", "pdf"] if self.name else ["svg"]:
+                buffer = io.BytesIO()
+                self.figure.savefig(buffer, format=kind, dpi=150, metadata=_UNDATED[kind])
                 self.figure.set_layout_engine(None)  # the first layout serves both
                 files[kind] = buffer.getvalue()
         return files
@@ -57,11 +95,31 @@ class Plot:
 
 @dataclass(eq=False)
 class Section:
+    """A part of a report.
+
+    Parameters
+    ----------
+    title
+        Its heading.
+    blocks
+        A string is a paragraph of plain text. Neighbouring plots sit side by side where they fit.
+    metrics
+        Merged into ``metrics.json``. A figure chosen on the test scores goes under the key ``as_published``.
+
+    Examples
+    --------
+    >>> Section("Sites", ["All were recorded at one site."], {"n_sites": 1}).metrics
+    {'n_sites': 1}
+    """
+
     title: str
     blocks: Sequence[str | Table | Plot]
-    """A string is a paragraph of plain text. Neighbouring plots sit side by side where they fit."""
     metrics: Mapping[str, Any] = field(default_factory=dict)
-    """Merged into ``metrics.json``. A figure chosen on the test scores goes under the key ``as_published``."""
+
+    def render(self) -> None:
+        """Do now what writing it would do, so that a fault in this section shows before it can cost a whole page."""
+        json.dumps(plain(self.metrics))
+        _template().render(sections=[self])
 
 
 def write_report(
@@ -75,12 +133,17 @@ def write_report(
         elif isinstance(block, Table) and block.name:
             (path.parent / "tables").mkdir(exist_ok=True)
             write_table(block.frame, path.parent / "tables" / f"{block.name}.csv")
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("vfml.reporting"), autoescape=True, trim_blocks=True)
-    pages.filters.update(cell=cell, base64=lambda data: base64.b64encode(data).decode())
-    page = pages.get_template("page.html").render(
+    page = _template().render(
         title=title, lead=lead, sections=sections, banner=SIMULATED if simulated else None, version=__version__
     )
     path.write_text(page, encoding="utf-8")
+
+
+@cache
+def _template() -> jinja2.Template:
+    pages = jinja2.Environment(loader=jinja2.PackageLoader("vfml.reporting"), autoescape=True, trim_blocks=True)
+    pages.filters.update(cell=cell, base64=lambda data: base64.b64encode(data).decode())
+    return pages.get_template("page.html")
 
 
 def cell(value: Any) -> str:

@@ -5,16 +5,17 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from vfml.evaluation.assessment import Assessment
+from vfml.evaluation.description import class_table
 from vfml.evaluation.importance import TOP, Importance
+from vfml.evaluation.matching import matched_in_words
 from vfml.evaluation.metrics import NAMES, by_subgroup
-from vfml.evaluation.outcome import Outcome
 from vfml.evaluation.result import Result
-from vfml.evaluation.units import Units
-from vfml.features.base import Examples
 from vfml.reporting import figures
 from vfml.reporting.page import Plot, Section, Table
-from vfml.reporting.wording import listed, matching, p_value
+from vfml.reporting.wording import listed, p_value
 
+_STEADY_SHARE = 0.8
 _WEIGHTS = {
     "coefficient": ("Coefficient, per SD of the feature", "A positive coefficient points to '{}'."),
     "importance": ("Share of the impurity reduction", "Importance has no direction."),
@@ -26,77 +27,45 @@ _WEIGHTS = {
 }
 
 
-def class_table(examples: Examples, units: Units) -> pd.DataFrame:
-    """One column per class: who is in it."""
-    columns = {}
-    for name in reversed(units.classes):
-        people = units.table[units.table["label"] == name].drop_duplicates("subject")
-        recordings = examples.cohort.recordings.loc[lambda frame, name=name: frame["label"] == name]
-        column = {"Subjects": str(len(people)), "Recordings" if examples.extractor else "Rows": str(len(recordings))}
-        if examples.extractor or len(examples.excluded):
-            column["Excluded"] = str((examples.excluded["label"] == name).sum())
-        if "age" in people:
-            column["Age, mean (SD)"] = f"{people['age'].mean():.1f} ({people['age'].std():.1f})".replace(
-                "nan", "\u2013"
-            )
-        for kind in people.columns.intersection(["sex", "device"]):
-            counts = people[kind].fillna("not given").value_counts().head(6).sort_index()
-            column[kind.capitalize()] = ", ".join(f"{value}: {count}" for value, count in counts.items())
-        columns[name] = column
-    return pd.DataFrame(columns).reset_index(names="")
-
-
-def cohort(outcome: Outcome) -> Section:
-    examples, units = outcome.examples, outcome.scored.units
-    blocks: list[str | Table | Plot] = [Table(class_table(examples, units), name="cohort")]
+def cohort(assessment: Assessment) -> Section:
+    examples, units, excluded = assessment.examples, assessment.units, assessment.examples.excluded
+    remarks, tables = [], [Table(class_table(examples, assessment.covariates), name="cohort")]
     if len(units.classes) == 2:
-        blocks.append(f"The positive class is '{units.classes[1]}'.")
+        remarks.append(f"The positive class is '{units.classes[1]}'.")
     if units.changing:
-        blocks.append(
+        remarks.append(
             f"Labels change between visits, so {len(units)} sessions are scored; a subject can be in two classes."
         )
-    if len(examples.excluded):
-        reasons = pd.crosstab(examples.excluded["reason"], examples.excluded["label"]).reset_index(
-            names="Reason for exclusion"
+    if len(excluded):
+        tables.append(
+            Table(pd.crosstab(excluded["reason"], excluded["label"]).reset_index(names="Reason for exclusion"))
         )
-        blocks += [
-            Table(reasons),
-            Table(examples.excluded.reset_index(names="recording"), "Excluded recordings.", "excluded", 10),
-        ]
+        tables.append(Table(excluded.reset_index(names="recording"), "Excluded recordings.", "excluded", 10))
     else:
-        blocks.append("No recording was excluded.")
+        remarks.append("No recording was excluded.")
     labels = examples.cohort.recordings["label"]
-    notes = [
-        (note, labels[id_]) for id_, item in examples.measured.items() if id_ in labels.index for note in item.notes
-    ]
+    notes = [(note, labels[id_]) for id_, item in examples.measured.items() if id_ in labels for note in item.notes]
     if notes:
-        counts = pd.crosstab(*map(np.array, zip(*notes, strict=True))).reset_index(
-            names="Note on an included recording"
-        )
-        blocks.append(
-            Table(counts, "A measure that could not be taken is missing, and takes the training mean.", "notes", 15)
-        )
+        counts = pd.crosstab(*np.array(notes).T).reset_index(names="Note on an included recording")
+        caption = "A measure that could not be taken is missing, and takes the training mean."
+        tables.append(Table(counts, caption, "notes", 15))
     if missing := float(examples.features.isna().to_numpy().mean()):
-        blocks.append(f"{100 * missing:.2g}% of the feature values are missing.")
+        remarks.append(f"{100 * missing:.2g}% of the feature values are missing.")
     if left_out := examples.cohort.left_out:
-        blocks.append(
-            "Columns not used as features: " + listed(f"{name} ({why})" for name, why in left_out.items()) + "."
-        )
-    by_class = examples.excluded["label"].value_counts().to_dict()
-    remarks = " ".join(block for block in blocks if isinstance(block, str))
-    blocks = [remarks, *(block for block in blocks if not isinstance(block, str))]
-    return Section("Who was included", blocks, {"excluded": {name: by_class.get(name, 0) for name in units.classes}})
+        remarks.append(f"Columns not used as features: {listed(f'{name} ({why})' for name, why in left_out.items())}.")
+    by_class = {name: (excluded["label"] == name).sum() for name in units.classes}
+    return Section("Who was included", [" ".join(remarks), *tables], {"excluded": by_class})
 
 
-def performance(outcome: Outcome) -> Section:
-    scored, metrics = outcome.scored, outcome.metrics
+def performance(assessment: Assessment) -> Section:
+    held_out, metrics = assessment.held_out, assessment.metrics
     shown = [(NAMES[name], str(value)) for name, value in metrics.items() if np.isfinite(value.value)]
-    confusion = pd.crosstab(outcome.predictions["label"], outcome.predictions["prediction"])
-    order = scored.units.classes[::-1]
+    confusion = pd.crosstab(assessment.predictions["label"], assessment.predictions["prediction"])
+    order = held_out.units.classes[::-1]
     confusion = (
         confusion.reindex(index=order, columns=order, fill_value=0).add_prefix("Predicted ").reset_index(names="Truth")
     )
-    noun = scored.units.noun
+    noun, diagonal = held_out.units.noun, "Reliability diagram. On the diagonal, probabilities mean what they say."
     blocks: list[str | Table | Plot] = [
         Table(
             pd.DataFrame(shown, columns=["Metric", "Value (95% interval)"]),
@@ -104,18 +73,14 @@ def performance(outcome: Outcome) -> Section:
             "and not a change of clinic, microphone or population.",
             "metrics",
         ),
-        Plot(figures.roc(scored, outcome.confounders.baseline), f"ROC curve of held-out {noun}s.", "roc"),
-        Plot(
-            figures.reliability(scored),
-            "Reliability diagram. On the diagonal, probabilities mean what they say.",
-            "reliability",
-        ),
-        Plot(figures.unit_scores(scored), f"Each {noun}'s held-out score; predictions.csv lists them.", "scores"),
+        Plot(figures.roc(held_out, assessment.confounders.baseline), f"ROC curve of held-out {noun}s.", "roc"),
+        Plot(figures.reliability(held_out), diagonal, "reliability"),
+        Plot(figures.unit_scores(held_out), f"Each {noun}'s held-out score; predictions.csv lists them.", "scores"),
         Table(
             confusion, f"Confusion matrix of {noun}s, at thresholds that were set before they were seen.", "confusion"
         ),
     ]
-    subgroups = by_subgroup(scored)
+    subgroups = by_subgroup(held_out, assessment.covariates.categories)
     rows = [
         {"Group": f"{column} {value}", "Subjects": found["n_subjects"]}
         | {NAMES[name]: str(found[name]) for name in ("auc", "sensitivity", "specificity", "brier")}
@@ -127,8 +92,8 @@ def performance(outcome: Outcome) -> Section:
     return Section("Performance", blocks, {**metrics, "subgroups": subgroups})
 
 
-def chance(outcome: Outcome, planned: int) -> Section:
-    title, test = "Could it be chance?", outcome.permutations
+def chance(assessment: Assessment, planned: int) -> Section:
+    title, test = "Could it be chance?", assessment.permutations
     if test is None:
         text = (
             f"The test of {planned} permutations has not finished. This page is rewritten when it does."
@@ -151,8 +116,8 @@ def chance(outcome: Outcome, planned: int) -> Section:
     return Section(title, [text, plot], {"permutation": facts})
 
 
-def confounders(outcome: Outcome) -> Section:
-    found, title = outcome.confounders, "Could something else explain it?"
+def confounders(assessment: Assessment) -> Section:
+    found, title = assessment.confounders, "Could something else explain it?"
     metrics = {
         "auc": found.auc,
         "matched_auc": found.matched_auc,
@@ -165,7 +130,7 @@ def confounders(outcome: Outcome) -> Section:
         text = "No age, sex, device or recording condition varies here. Add those columns to have them checked."
         return Section(title, [text], {"confounders": metrics})
     matched = bool(np.isfinite(found.matched_auc.value))
-    rows = [["All", str(outcome.metrics["auc"]), str(found.auc), "" if matched else str(found.advantage)]]
+    rows = [["All", str(assessment.metrics["auc"]), str(found.auc), "" if matched else str(found.advantage)]]
     if matched:
         rows.append(
             [
@@ -175,11 +140,10 @@ def confounders(outcome: Outcome) -> Section:
                 str(found.advantage),
             ]
         )
-        caption = f"Matched comparisons are those {matching(found.matched_on)}."
+        caption = f"Matched comparisons are those {matched_in_words(found.matched_on)}."
     elif found.matched_on:
-        caption = (
-            f"There are too few comparisons {matching(found.matched_on)} for a matched AUC ({found.n_comparisons})."
-        )
+        caption = f"There are too few comparisons {matched_in_words(found.matched_on)} for a matched AUC "
+        caption += f"({found.n_comparisons})."
     else:
         caption = "A matched AUC needs the columns age or sex."
     if not found.informative:
@@ -205,10 +169,11 @@ def features(result: Result) -> Section:
     if table.empty:
         return Section(title, ["No fold's model used any feature."])
     folds = len(result.folds)
-    steady = int((table[f"folds_in_top_{TOP}"] >= 0.8 * folds).sum())
+    steady = int((table[f"folds_in_top_{TOP}"] >= _STEADY_SHARE * folds).sum())
     text = (
         f"{meaning.format(result.units.classes[-1])} {steady} of the features are among the {TOP} strongest in at "
-        f"least 80% of the {folds} folds. Folds share most of their subjects, so they agree more than studies would."
+        f"least {_STEADY_SHARE:.0%} of the {folds} folds. Folds share most of their subjects, so they agree more than "
+        "studies would."
     )
     plot = Plot(figures.feature_weights(table.head(15), label), "Mean over folds, and their range.", "features")
     return Section(title, [text, plot, Table(table, "", "features", TOP)])
@@ -222,7 +187,7 @@ def search(result: Result, trials: pd.DataFrame) -> Section | None:
             f"{name} = {value:.3g}" if isinstance(value, float) else f"{name} = {value}"
             for name, value in params.items()
         )
-        for params in result.scores.chosen
+        for params in result.fits.chosen
     )
     plot = figures.search_history(trials, result.recipe.search.metric)
     return Section(

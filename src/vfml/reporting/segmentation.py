@@ -2,46 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from vfml.datasets.cohort import Cohort
 from vfml.datasets.video import read_image, read_mask
 from vfml.reporting.overlay import draw_overlay
 from vfml.reporting.page import Plot, Section, Table, write_report
 from vfml.reporting.style import GREY, new_figure, styled
-from vfml.segmentation.frames import Frame
 from vfml.segmentation.scores import BOUNDARY_TOLERANCE_PX
-from vfml.stats.intervals import Estimate
+from vfml.segmentation.study import SCORES, HoldOut
 
 if TYPE_CHECKING:
     from vfml.models.segmenter import Segmenter
 
-SCORES = {"iou": "IoU", "dice": "Dice", "boundary_f1": "Boundary F1"}
 _OTHER_SCORES = {"iou_by_subject": "IoU, each subject counting once", "iou_open_frames": "IoU, open glottis only"}
 _OVERLAYS_PER_ROW = 5
 
 
-@dataclass(frozen=True, eq=False)
-class Outcome:
-    """What a study found. `scores` has one row for each of `tested`, in order."""
-
-    cohort: Cohort
-    training: list[Frame]
-    tested: list[Frame]
-    scores: pd.DataFrame
-    estimates: dict[str, Estimate]
-    losses: list[float]
-    excluded: dict[str, str]
-
-
-def findings(outcome: Outcome) -> list[str]:
+def findings(study: HoldOut) -> list[str]:
     """The result in plain words, for the terminal and the top of the page."""
-    scores, estimates = outcome.scores, outcome.estimates
+    scores, estimates = study.scores, study.estimates
     subjects, closed = scores["subject"].nunique(), int((scores["reference_area_px"] == 0).sum())
     iou = str(estimates["iou"]) if subjects > 1 else f"{estimates['iou'].value:.2f} (no interval from one subject)"
     lines = [
@@ -49,7 +32,7 @@ def findings(outcome: Outcome) -> list[str]:
         f"Dice {estimates['dice'].value:.2f}, boundary F1 {estimates['boundary_f1'].value:.2f}.",
         f"{closed} of these frames have an empty mask: they score 1 if the network finds nothing, and else 0.",
     ]
-    if drawn := sum(frame.model_labelled for frame in outcome.tested):
+    if drawn := sum(frame.model_labelled for frame in study.tested):
         lines.append(
             f"{drawn} reference masks are model-labelled, by the classical path. On those, the scores measure "
             "agreement with that path, not accuracy."
@@ -57,10 +40,10 @@ def findings(outcome: Outcome) -> list[str]:
     return lines
 
 
-def write_page(path: Path, outcome: Outcome, segmenter: Segmenter) -> None:
+def write_page(path: Path, study: HoldOut, segmenter: Segmenter) -> None:
     names = SCORES | _OTHER_SCORES
-    overall = pd.DataFrame([{"score": names[key], **value._asdict()} for key, value in outcome.estimates.items()])
-    by_subject = outcome.scores.groupby("subject", sort=False).agg(
+    overall = pd.DataFrame([{"score": names[key], **value._asdict()} for key, value in study.estimates.items()])
+    by_subject = study.scores.groupby("subject", sort=False).agg(
         frames=("iou", "size"),
         empty=("reference_area_px", lambda areas: int((areas == 0).sum())),
         **{label: (name, "mean") for name, label in SCORES.items()},
@@ -69,16 +52,16 @@ def write_page(path: Path, outcome: Outcome, segmenter: Segmenter) -> None:
     subjects = Table(by_subject.sort_values("IoU").reset_index(), "Held-out subjects, worst first.", "subjects", 40)
     with styled():
         sections = [
-            Section("Scores", [Table(overall, caption, "scores"), *_agreement(outcome.scores)]),
-            Section("Best, median and worst frames", [_overlays(outcome, segmenter)]),
+            Section("Scores", [Table(overall, caption, "scores"), *_agreement(study.scores)]),
+            Section("Best, median and worst frames", [_overlays(study, segmenter)]),
             Section("Subjects", [subjects]),
-            Section("Methods", [_methods(outcome, segmenter), _losses(outcome.losses)]),
+            Section("Methods", [_methods(study, segmenter), _losses(study.losses)]),
         ]
-        if outcome.excluded:
-            left_out = pd.DataFrame(outcome.excluded.items(), columns=["recording", "reason"])
+        if study.excluded:
+            left_out = pd.DataFrame(study.excluded.items(), columns=["recording", "reason"])
             sections.insert(3, Section("Excluded videos", [Table(left_out, name="excluded")]))
-        title = f"Glottis segmentation: {outcome.cohort.name}"
-        write_report(path, title, findings(outcome), sections, simulated=outcome.cohort.simulated)
+        title = f"Glottis segmentation: {study.cohort.name}"
+        write_report(path, title, findings(study), sections, simulated=study.cohort.simulated)
 
 
 def _agreement(scores: pd.DataFrame) -> list[Plot]:
@@ -102,8 +85,8 @@ def _agreement(scores: pd.DataFrame) -> list[Plot]:
     return plots
 
 
-def _overlays(outcome: Outcome, segmenter: Segmenter) -> Plot:
-    scores = outcome.scores
+def _overlays(study: HoldOut, segmenter: Segmenter) -> Plot:
+    scores = study.scores
     visible = scores[scores[["area_px", "reference_area_px"]].max(axis=1) > 0]
     visible = visible if len(visible) else scores
     figure, grid = new_figure(9.0, 6.4, 3, _OVERLAYS_PER_ROW)
@@ -115,7 +98,7 @@ def _overlays(outcome: Outcome, segmenter: Segmenter) -> Plot:
         nearest = nearest[: -(-len(nearest) // 3)]
         chosen = nearest.index[np.argsort(nearest.groupby("subject").cumcount().to_numpy(), kind="stable")]
         for axes, index in zip(row, chosen, strict=False):
-            frame = outcome.tested[index]
+            frame = study.tested[index]
             (mask,) = segmenter([read_image(frame.image, grey=True)])
             draw_overlay(axes, read_image(frame.image), [mask, read_mask(frame.mask)])
             axes.set_title(f"{name}: IoU {scores['iou'][index]:.2f}\n{frame.name[-26:]}", fontsize=8)
@@ -134,12 +117,12 @@ def _losses(losses: list[float]) -> Plot:
     return Plot(figure, "The loss on augmented training crops, smoothed.", "training_loss")
 
 
-def _methods(outcome: Outcome, segmenter: Segmenter) -> str:
+def _methods(study: HoldOut, segmenter: Segmenter) -> str:
     net = segmenter.net
     return (
         f"A U-Net with widths {', '.join(map(str, net.widths))} ({sum(w.numel() for w in net.parameters()):,} weights) "
-        f"was trained for {len(outcome.losses):,} steps on {len(outcome.training):,} grey frames of "
-        f"{len({frame.subject for frame in outcome.training}):,} subjects, with random changes of geometry, lighting "
+        f"was trained for {len(study.losses):,} steps on {len(study.training):,} grey frames of "
+        f"{len({frame.subject for frame in study.training}):,} subjects, with random changes of geometry, lighting "
         "and noise. No held-out subject gave a training frame, and the held-out frames chose nothing: the weights are "
         "those of the last step, and the threshold is 0.5. Frames were scored at their own size. Boundary F1 allows "
         f"{BOUNDARY_TOLERANCE_PX:g} pixels."

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from vfml import __version__
-from vfml.evaluation.confounders import AGE_WINDOW_YEARS
-from vfml.evaluation.outcome import Outcome
+from vfml.datasets.simulation import SIMULATED
+from vfml.evaluation.assessment import Assessment
+from vfml.evaluation.matching import matched_in_words
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.result import Result
-from vfml.reporting.page import SIMULATED
 from vfml.stats.intervals import DRAWS, WIDENING
 
 _SEARCHES = {
@@ -36,30 +36,29 @@ def p_value(test: Permutations) -> str:
     return f"p = {test.p:.2g}{floor}{early}" if test.p > 0.1 else f"p = {test.p:.3g}{floor}"
 
 
-def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
+def finding(assessment: Assessment, *, testing: bool = False) -> list[str]:
     """The opening sentence, then the figures behind it. ``testing`` says that the permutation test is still to come."""
-    classes, confounders, test = outcome.scored.units.classes, outcome.confounders, outcome.permutations
-    groups = f"'{classes[1]}' from '{classes[0]}'" if len(classes) == 2 else f"the {len(classes)} classes"
+    groups, confounders, test = assessment.units.target.contrast, assessment.confounders, assessment.permutations
     suspects = confounders.suspects if confounders.informative else []
     explains = f"{listed(suspects)} {'explains' if len(suspects) == 1 else 'explain'}" if suspects else ""
-    if outcome.finding == "voice":
+    if assessment.finding == "voice":
         beyond = f", beyond what {explains}." if suspects else "."
         opening = f"Voice separates {groups} in this cohort{beyond}"
-    elif outcome.finding == "confounded":
+    elif assessment.finding == "confounded":
         opening = f"The model separates {groups}, but {explains} the result: the voice is not shown to add anything."
-    elif outcome.finding == "no_evidence" and test and test.at_floor:
+    elif assessment.finding == "no_evidence" and test and test.at_floor:
         opening = f"There is no evidence yet that voice separates {groups}: {test.n} permutations are too few to tell."
-    elif outcome.finding == "no_evidence":
+    elif assessment.finding == "no_evidence":
         opening = f"There is no evidence that voice separates {groups} in this cohort."
     else:
         state = "has not finished" if testing else "was skipped"
         opening = f"Whether voice separates {groups} is untested: the permutation test {state}."
-        if confounders.explain_result and outcome.metrics["auc"].value > 0.55:
+        if confounders.explain_result and assessment.metrics["auc"].value > 0.55:
             opening += f" So far, {explains} the result as well as the voice does."
     tested = f" (permutation {p_value(test)})" if test else ""
-    auc, count = outcome.metrics["auc"], outcome.scored.units.n_subjects
+    auc, count = assessment.metrics["auc"], assessment.units.n_subjects
     evidence = (
-        f"On {count} held-out subjects the {outcome.name} reached an AUC of {auc.value:.2f}, "
+        f"On {count} held-out subjects the {assessment.name} reached an AUC of {auc.value:.2f}, "
         f"95% interval {auc.low:.2f} to {auc.high:.2f}{tested}."
     )
     if confounders.baseline is None:
@@ -72,76 +71,74 @@ def finding(outcome: Outcome, *, testing: bool = False) -> list[str]:
                 f"{confounders.matched_auc.value:.2f} against that model's "
                 f"{confounders.baseline_matched_auc.value:.2f}."
             )
-    return [opening, evidence, *outcome.notes]
+    return [opening, evidence, *assessment.notes]
 
 
-def summary(outcome: Outcome) -> list[str]:
-    units, metrics, confounders = outcome.scored.units, outcome.metrics, outcome.confounders
+def summary(assessment: Assessment) -> list[str]:
+    units, metrics, confounders = assessment.units, assessment.metrics, assessment.confounders
     counts = units.table.groupby("label")["subject"].nunique()
     rows = {
         "Subjects": ", ".join(f"{name}: {counts[name]}" for name in reversed(units.classes)),
-        "Excluded recordings": len(outcome.examples.excluded) or None,
+        "Excluded recordings": len(assessment.examples.excluded) or None,
         "AUC (95% interval)": metrics["auc"],
         "Sensitivity": metrics["sensitivity"],
         "Specificity": metrics["specificity"],
         "F1": metrics["f1"],
         "Brier score": metrics["brier"],
-        "Permutation test": p_value(outcome.permutations) if outcome.permutations else "skipped",
+        "Permutation test": p_value(assessment.permutations) if assessment.permutations else "skipped",
         "Confounders alone, AUC": confounders.auc if confounders.baseline else "none given",
         "Matched AUC": confounders.matched_auc if np.isfinite(confounders.matched_auc.value) else None,
     }
     table = [f"  {name:<24}{value}" for name, value in rows.items() if value is not None]
-    return [*[SIMULATED] * outcome.simulated, finding(outcome)[0], *table, *outcome.notes]
+    banner = [SIMULATED] if assessment.simulated else []
+    return [*banner, finding(assessment)[0], *table, *assessment.notes]
 
 
-def methods(outcome: Outcome, planned: int = 0) -> str:
-    units, examples = outcome.scored.units, outcome.examples
+def methods(assessment: Assessment, planned: int = 0) -> str:
+    units, examples = assessment.units, assessment.examples
     counts = units.table.groupby("label")["subject"].nunique()
     noun = "recordings" if examples.extractor else "rows of features"
+    if examples.cohort.simulated:
+        noun = f"simulated {noun}"
     parts = [
-        f"We analysed {len(examples.cohort.recordings)} {'simulated ' * examples.cohort.simulated}{noun} from "
+        f"We analysed {len(examples.cohort.recordings)} {noun} from "
         f"{units.n_subjects} subjects ({', '.join(f'{name}: {counts[name]}' for name in reversed(units.classes))})"
         + (f", after excluding {len(examples.excluded)}." if len(examples.excluded) else "."),
         examples.extractor.describe() if examples.extractor else "",
     ]
-    if isinstance(outcome, Result):
-        parts += _protocol(outcome)
+    if isinstance(assessment, Result):
+        parts += _protocol(assessment)
     else:
-        parts.append(f"The {outcome.name}, fitted and calibrated on another cohort, was applied without any change.")
+        parts.append(f"The {assessment.name}, fitted and calibrated on another cohort, was applied without any change.")
     resampled = "pairs" if units.paired else "subjects"
     parts.append(
         f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, "
         f"widened by a factor of {WIDENING} to allow for the training sample."
     )
-    if test := outcome.permutations:
-        refit = ", repeating all fitting and tuning each time" if isinstance(outcome, Result) else ""
+    if test := assessment.permutations:
+        refit = ", repeating all fitting and tuning each time" if isinstance(assessment, Result) else ""
         early = (
             f" (of {test.planned} planned, by Besag and Clifford's sequential rule)" if test.n < test.planned else ""
         )
         parts.append(f"The AUC was tested against {test.n} permutations{early}, with {test.scheme}{refit}.")
     elif not planned:
         parts.append("No permutation test was run.")
-    confounders = outcome.confounders
+    confounders = assessment.confounders
     if confounders.baseline is not None:
-        folds = "on the same folds" if isinstance(outcome, Result) else "cross-validated within this cohort"
+        folds = "on the same folds" if isinstance(assessment, Result) else "cross-validated within this cohort"
         parts.append(
             f"A logistic regression on {listed(confounders.singly.index)}, {folds}, served as a baseline without voice."
         )
     if np.isfinite(confounders.matched_auc.value):
         parts.append(
             f"The matched AUC counts only the {confounders.n_comparisons:,} comparisons "
-            f"{matching(confounders.matched_on)}."
+            f"{matched_in_words(confounders.matched_on)}."
         )
     parts.append(
         f"The analysis used vfml {__version__}"
-        + (f" with seed {outcome.recipe.seed}." if isinstance(outcome, Result) else ".")
+        + (f" with seed {assessment.recipe.seed}." if isinstance(assessment, Result) else ".")
     )
     return " ".join(part for part in parts if part)
-
-
-def matching(on: Iterable[str]) -> str:
-    words = {"sex": "of the same sex", "age": f"within {AGE_WINDOW_YEARS} years of age"}
-    return "between subjects " + " and ".join(words[name] for name in on)
 
 
 def _protocol(result: Result) -> list[str]:

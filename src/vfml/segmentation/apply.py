@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,23 +12,21 @@ from natsort import natsorted
 
 from vfml.datasets import video as media
 from vfml.datasets.tables import write_table
-from vfml.engine import Engine
-from vfml.errors import InputError, require_extra
-from vfml.progress import say, track
+from vfml.errors import InputError
+from vfml.progress import track
+
+if TYPE_CHECKING:
+    from vfml.models.segmenter import Segmenter
 
 SUFFIXES = (*media.IMAGE_SUFFIXES, *media.VIDEO_SUFFIXES)
 
 
-def predict_masks(run_folder: Path, inputs: Sequence[Path], out: Path, *, engine: Engine | None = None) -> pd.DataFrame:
+def predict_masks(segmenter: Segmenter, inputs: Sequence[Path], out: Path) -> pd.DataFrame:
     """Segment files, and the files below folders. Returns the table that it writes as `out/predictions.csv`.
 
     An image gives `STEM_seg.png`, and a video `STEM_seg/NNNNNN_seg.png` for each frame. Subfolders are kept.
     """
-    require_extra("torch", "torch", "A segmenter")
-    from vfml.models.segmenter import Segmenter
-
     targets = _targets(inputs)
-    segmenter = Segmenter.load(run_folder, (engine or Engine()).workers)
     images = [path for path in targets if path.suffix.lower() in media.IMAGE_SUFFIXES]
     videos = [media.Video.open(path) for path in targets if path.suffix.lower() not in media.IMAGE_SUFFIXES]
     rows = []
@@ -46,7 +45,6 @@ def predict_masks(run_folder: Path, inputs: Sequence[Path], out: Path, *, engine
             write(video.path, frame, f"{targets[video.path]}/{frame:06}{media.MASK_ENDING}.png", mask)
     table = pd.DataFrame(rows).astype({"frame": "Int64"})
     write_table(table, out / "predictions.csv")
-    say(f"Segmented {len(table)} frame(s); the glottis is open in {(table['area_px'] > 0).sum()}.")
     return table
 
 

@@ -1,97 +1,97 @@
-"""The segmenter's study: train on some subjects, score the others, and write a run's folder."""
+"""The segmenter's study: train on some subjects and score the others."""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from vfml.datasets.cohort import Cohort
-from vfml.datasets.tables import write_table
 from vfml.datasets.video import read_image, read_mask
 from vfml.engine import Engine
-from vfml.errors import InputError, require_extra
+from vfml.errors import InputError, require_extra, require_number
 from vfml.models.unet import UNet
 from vfml.progress import say, track
-from vfml.reporting.segmentation import SCORES, Outcome, findings, write_page
 from vfml.segmentation.frames import Frame, collect_frames, hold_out
 from vfml.segmentation.scores import score_mask
 from vfml.stats.intervals import MISSING, Estimate, mean_interval
-from vfml.store.files import write_json
 from vfml.store.keys import digest
-from vfml.store.runs import FORMAT_VERSION, Run
 
 if TYPE_CHECKING:
     from vfml.models.segmenter import Segmenter
 
+SCORES = {"iou": "IoU", "dice": "Dice", "boundary_f1": "Boundary F1"}
 
-def run_segmentation(
+
+@dataclass(frozen=True, eq=False)
+class HoldOut:
+    """A trained segmenter and how it did. ``scores`` has one row for each of ``tested``, in order."""
+
+    cohort: Cohort
+    segmenter: Segmenter
+    training: list[Frame]
+    tested: list[Frame]
+    scores: pd.DataFrame
+    estimates: dict[str, Estimate]
+    losses: list[float]
+    excluded: dict[str, str]
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """What ``metrics.json`` holds."""
+        return {
+            "simulated": self.cohort.simulated,
+            "n_subjects": self.scores["subject"].nunique(),
+            "n_frames": len(self.tested),
+            "n_training_frames": len(self.training),
+            "model_labelled_frames": sum(frame.model_labelled for frame in self.tested),
+            **self.estimates,
+        }
+
+
+def train_and_score(
     cohort: Cohort,
     model: UNet,
-    run: Run,
+    checkpoints: Path,
     *,
+    engine: Engine,
     seed: int = 0,
-    engine: Engine | None = None,
     holdout: float = 0.2,
     frames_per_video: int = 40,
     fps: float | None = None,
-) -> None:
-    """Train `model` and score it on subjects that hold about `holdout` of the frames.
+) -> HoldOut:
+    """Train ``model`` and score it on subjects that hold about ``holdout`` of the frames.
 
-    A video gives `frames_per_video` frames. If it has no masks, the classical path draws them, and needs its capture
-    rate: from the manifest, a sidecar or `fps`. The saved model is the one that was scored.
+    A video gives ``frames_per_video`` frames, which are kept in the folder ``checkpoints``. If it has no masks, the
+    classical path draws them, and needs its capture rate: from the manifest, a sidecar or ``fps``.
     """
-    if not 0 < holdout < 1:
-        raise InputError(f"segmentation.holdout is {holdout}. Give the share of frames to hold out, such as 0.2.")
-    if frames_per_video < 1:
-        raise InputError(f"segmentation.frames_per_video is {frames_per_video}. Give 1 or more.")
+    require_number("segmentation.holdout", holdout, above=0, below=1)
+    require_number("segmentation.frames_per_video", frames_per_video, at_least=1, whole=True)
     require_extra("torch", "torch", "model=unet")
-    engine = engine or Engine()
-    frames, excluded = collect_frames(
-        cohort, run.checkpoints, frames_per_video=frames_per_video, fps=fps, engine=engine
-    )
+    frames, excluded = collect_frames(cohort, checkpoints, frames_per_video=frames_per_video, fps=fps, engine=engine)
     for name, reason in excluded.items():
         say(f"Left out {name}: {reason}")
     held = hold_out(frames, holdout, seed)
-    training, tested = ([frame for frame in frames if (frame.subject in held) == side] for side in (False, True))
+    training = [frame for frame in frames if frame.subject not in held]
+    tested = [frame for frame in frames if frame.subject in held]
     if not any(frame.box[2] for frame in training):
         raise InputError("Every training mask is empty. Draw the glottis white on black, and check the mask column.")
 
-    from vfml.models.segmenter import WEIGHTS, Segmenter
+    from vfml.models.segmenter import Segmenter
     from vfml.segmentation.training import train
 
     say(f"Training on {len(training)} frames; holding out {len(tested)} frames of {len(held)} subject(s)")
     # The key covers the pixels, so a checkpoint is never continued on other data.
-    checkpoint = run.checkpoints / f"training-{digest([frame.keys for frame in training], model, seed)[:16]}.pt"
+    checkpoint = checkpoints / f"training-{digest([frame.keys for frame in training], model, seed)[:16]}.pt"
     net, losses = train(training, model, seed=seed, jobs=engine.workers, checkpoint=checkpoint)
     segmenter = Segmenter(net, engine.workers)
     scores = score_frames(segmenter, tested)
     estimates = {name: _estimate(scores, name, seed) for name in SCORES}
     estimates["iou_by_subject"] = _estimate(scores.groupby("subject", as_index=False)["iou"].mean(), "iou", seed)
     estimates["iou_open_frames"] = _estimate(scores[scores["reference_area_px"] > 0], "iou", seed)
-    outcome = Outcome(cohort, training, tested, scores, estimates, losses, excluded)
-    metrics = {
-        "format_version": FORMAT_VERSION,
-        "simulated": cohort.simulated,
-        "n_subjects": len(held),
-        "n_frames": len(tested),
-        "n_training_frames": len(training),
-        "model_labelled_frames": sum(frame.model_labelled for frame in tested),
-        **{name: estimate._asdict() for name, estimate in estimates.items()},
-    }
-    with run.stage() as scratch:
-        segmenter.save(scratch / WEIGHTS)
-        write_table(scores, scratch / "predictions.csv")
-        write_json(scratch / "metrics.json", metrics)
-        write_page(scratch / "report.html", outcome, segmenter)
-    run.finish(
-        task=model.task,
-        model="unet",
-        features="frames",
-        dataset=cohort.name,
-        data_key=digest([frame.keys for frame in tested]),
-        summary=findings(outcome),
-    )
+    return HoldOut(cohort, segmenter, training, tested, scores, estimates, losses, excluded)
 
 
 def score_frames(segmenter: Segmenter, frames: list[Frame]) -> pd.DataFrame:

@@ -7,6 +7,8 @@ import pandas as pd
 
 DRAWS = 1000
 Z = 1.959964
+"""The normal quantile of a 95% interval."""
+_BOOTSTRAP_STREAM = 7  # keeps these draws apart from others made with the same seed
 WIDENING = 1.5
 """A cross-validated figure varies more than resampling its scores shows, because each subject is tested once and also
 trains the other folds' models. With no effect those two roles weigh about equally, which doubles the variance and
@@ -14,6 +16,18 @@ asks for a factor of 1.41. That covered as little as 91% in small simulated coho
 
 
 class Estimate(NamedTuple):
+    """A figure with its 95% interval. All three are NaN if it cannot be had.
+
+    Attributes
+    ----------
+    value, low, high : float
+
+    Examples
+    --------
+    >>> print(Estimate(0.875, 0.71, 0.953))
+    0.88 (0.71 to 0.95)
+    """
+
     value: float
     low: float
     high: float
@@ -25,40 +39,51 @@ class Estimate(NamedTuple):
 MISSING = Estimate(np.nan, np.nan, np.nan)
 
 
-def resample(groups: np.ndarray, strata: np.ndarray | None = None, *, seed: int = 0, draws: int = DRAWS) -> np.ndarray:
+def bootstrap_counts(
+    groups: np.ndarray, classes: np.ndarray | None = None, *, seed: int = 0, draws: int = DRAWS
+) -> np.ndarray:
     """How often each row is drawn when whole groups are resampled: (1 + draws, rows), first the sample itself.
 
-    Groups are drawn within ``strata`` (one value per row, taken from a group's first row), which keeps class sizes.
+    ``groups`` and ``classes`` are (rows,). Groups are drawn within the class of their first row, so that every draw
+    has the same class sizes.
     """
-    _, first, member = np.unique(groups, return_index=True, return_inverse=True)
-    stratum = np.zeros(len(first)) if strata is None else np.asarray(strata)[first]
-    random = np.random.default_rng([seed, 7])
-    counts = np.ones((1 + draws, len(first)), np.float32)
-    for value in np.unique(stratum):
-        own = np.flatnonzero(stratum == value)
-        picks = random.integers(len(own), size=(draws, len(own))) + len(own) * np.arange(draws)[:, None]
-        counts[1:, own] = np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape)
-    return counts[:, member]
+    _, first_row, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
+    class_of_group = np.zeros(len(first_row)) if classes is None else np.asarray(classes)[first_row]
+    random = np.random.default_rng([seed, _BOOTSTRAP_STREAM])
+    counts = np.ones((1 + draws, len(first_row)), np.float32)
+    for label in np.unique(class_of_group):
+        members = np.flatnonzero(class_of_group == label)
+        picks = random.integers(len(members), size=(draws, len(members)))
+        cells = picks + len(members) * np.arange(draws)[:, None]  # each draw is tallied in cells of its own
+        counts[1:, members] = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
+    return counts[:, group_of_row]
 
 
 def groups_of(subject: np.ndarray, pairs: pd.Series | None) -> np.ndarray:
     """What is split and resampled as a whole, numbered from 0: the subject's pair, or else the subject."""
     if pairs is None:
         return subject
-    pair = pd.factorize(pairs.groupby(subject).transform("first"))[0]
-    return pd.factorize(np.where(pair >= 0, -1 - pair, subject))[0]
+    pair = pd.factorize(pairs.groupby(subject).transform("first"))[0]  # -1 without a pair
+    return pd.factorize(np.where(pair >= 0, subject.max() + 1 + pair, subject))[0]
+
+
+def constant_within(groups: np.ndarray, values: np.ndarray) -> bool:
+    """Whether the members of each group all have the same value. Both are (rows,)."""
+    _, first_row, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
+    return bool((values == values[first_row][group_of_row]).all())
 
 
 def subject_draws(group: np.ndarray, subject: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
     """Bootstrap weights (1 + draws, units): whole groups, drawn within classes where each group has just one."""
-    unmixed = len(np.unique(group * (y.max() + 1) + y)) == len(np.unique(group))
-    return np.asfortranarray(resample(group, y if unmixed else None, seed=seed) / np.bincount(subject)[subject])
+    counts = bootstrap_counts(group, y if constant_within(group, y) else None, seed=seed)
+    units_of_subject = np.bincount(subject)[subject]
+    return np.asfortranarray(counts / units_of_subject)  # the order in which ``auc`` reads them
 
 
 def percentile_interval(
     values: np.ndarray, *, widening: float = WIDENING, bounds: tuple[float, float] = (-np.inf, np.inf)
 ) -> Estimate:
-    """From a statistic's values under ``resample``. A hold-out, whose subjects train nothing, takes ``widening=1``."""
+    """From a statistic's value in each draw. A hold-out, whose subjects train nothing, takes ``widening=1``."""
     value, draws = float(values[0]), values[1:][np.isfinite(values[1:])]
     if not np.isfinite(value) or not len(draws):
         return MISSING
@@ -76,13 +101,14 @@ def share_interval(values: np.ndarray, n_subjects: float, *, widening: float = W
         return MISSING
     variance = float(draws.var())
     size = value * (1 - value) / variance if variance > 1e-12 and 0 < value < 1 else n_subjects
-    k = (Z * widening) ** 2 / size
-    middle, half = (value + k / 2) / (1 + k), np.sqrt(k * value * (1 - value) + k * k / 4) / (1 + k)
+    pull = (Z * widening) ** 2 / size  # Wilson's z^2 / n
+    middle = (value + pull / 2) / (1 + pull)
+    half = np.sqrt(pull * value * (1 - value) + pull * pull / 4) / (1 + pull)
     return Estimate(value, min(value, max(0.0, float(middle - half))), max(value, min(1.0, float(middle + half))))
 
 
 def mean_interval(values: np.ndarray, groups: np.ndarray, *, seed: int = 0, widening: float = WIDENING) -> Estimate:
     """The mean of ``values`` over rows, with whole groups resampled."""
     names, member = np.unique(groups, return_inverse=True)
-    counts = resample(np.arange(len(names)), seed=seed).astype(float)
+    counts = bootstrap_counts(np.arange(len(names)), seed=seed).astype(float)
     return percentile_interval(counts @ np.bincount(member, values) / (counts @ np.bincount(member)), widening=widening)

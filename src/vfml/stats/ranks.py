@@ -1,76 +1,91 @@
-"""Weighted rank statistics along the last axis. Leading axes broadcast: folds, candidates or bootstrap draws."""
+"""Weighted rank statistics. Units lie along the last axis, and leading axes (folds, candidates, draws) broadcast."""
 
 import numpy as np
 from numba import njit
 
 
 def auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """The chance that a positive outscores a negative, ties counting half. NaN where a class has no weight."""
-    if scores.ndim == 1 and positive.ndim == 1:
-        return _reweighted_auc(scores, positive, weights)
-    ordered, cases, controls = _sorted(scores, positive, weights)
-    place = np.arange(scores.shape[-1])
-    differs = ordered[..., 1:] != ordered[..., :-1]
-    edge = np.ones((*differs.shape[:-1], 1), bool)
-    first = np.maximum.accumulate(np.where(np.concatenate([edge, differs], -1), place, 0), -1)
-    last = np.minimum.accumulate(np.where(np.concatenate([differs, edge], -1), place, place[-1])[..., ::-1], -1)[
-        ..., ::-1
-    ]
-    through = controls.cumsum(-1, dtype=float)
-    beaten = _take(through - controls, first) + _take(through, last)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return (cases * beaten).sum(-1) / (2 * cases.sum(-1, dtype=float) * through[..., -1])
+    """The chance that a case outscores a control, ties counting half. NaN where either has no weight.
+
+    Parameters
+    ----------
+    scores, positive, weights
+        (..., units). ``positive`` is true for cases. A comparison weighs the product of its two units' weights.
+
+    Examples
+    --------
+    Of the four comparisons, the cases win three and tie one.
+
+    >>> float(auc(np.array([1.0, 2.0, 2.0, 3.0]), np.array([False, False, True, True]), np.ones(4)))
+    0.875
+    """
+    shape = np.broadcast_shapes(scores.shape, positive.shape, weights.shape)
+    units = shape[-1]
+    if scores.ndim == positive.ndim == 1:  # a bootstrap: one sort serves every weighting
+        weights = np.ascontiguousarray(weights.reshape(-1, units).T[None], float)
+    else:
+        scores, positive, weights = np.broadcast_arrays(scores, positive, weights)
+        weights = np.array(weights.reshape(-1, units, 1), float, order="C")
+    scores = np.array(scores.reshape(-1, units), float, order="C")
+    positive = np.array(positive.reshape(-1, units), bool, order="C")
+    return _sweep(np.argsort(scores), scores, positive, weights).reshape(shape[:-1])
 
 
-def _reweighted_auc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """One set of scores under many weightings, which is fastest if ``weights`` is in Fortran order."""
-    order = np.argsort(scores)
-    by_unit = np.ascontiguousarray(weights.reshape(-1, len(scores)).T, float)
-    won, cases, controls = _sweep(order, scores[order].astype(float), positive[order], by_unit)
-    with np.errstate(invalid="ignore", divide="ignore"):
-        return (won / (cases * controls)).reshape(weights.shape[:-1])
-
-
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, error_model="numpy")
 def _sweep(order: np.ndarray, scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """From the lowest score up: per weighting, the comparisons won, and the weights of cases and of controls."""
-    totals, tied = np.zeros((3, weights.shape[1])), np.zeros((2, weights.shape[1]))
-    for place in range(len(order)):
-        side, own = tied[1 if positive[place] else 0], weights[order[place]]
-        for k in range(len(own)):
-            side[k] += own[k]
-        if place + 1 == len(order) or scores[place + 1] != scores[place]:
-            for k in range(len(own)):
-                totals[0, k] += tied[1, k] * (totals[2, k] + tied[0, k] / 2)
-                totals[1, k] += tied[1, k]
-                totals[2, k] += tied[0, k]
-                tied[0, k] = tied[1, k] = 0.0
-    return totals
+    """AUCs (sets, weightings), by walking up each set of scores one run of ties at a time.
+
+    ``order``, ``scores`` and ``positive`` are (sets, units), and ``weights`` is (sets, units, weightings).
+    """
+    sets, units, weightings = weights.shape
+    won = np.zeros((sets, weightings))
+    cases_below, controls_below = np.zeros_like(won), np.zeros_like(won)
+    tied_cases, tied_controls = np.zeros(weightings), np.zeros(weightings)
+    for s in range(sets):
+        for place in range(units):
+            unit = order[s, place]
+            if positive[s, unit]:
+                for w in range(weightings):
+                    tied_cases[w] += weights[s, unit, w]
+            else:
+                for w in range(weightings):
+                    tied_controls[w] += weights[s, unit, w]
+            if place + 1 < units and scores[s, order[s, place + 1]] == scores[s, unit]:
+                continue
+            # The run of ties ends here. Its cases beat every control below it, and half of those in it.
+            for w in range(weightings):
+                won[s, w] += tied_cases[w] * (controls_below[s, w] + tied_controls[w] / 2)
+                cases_below[s, w] += tied_cases[w]
+                controls_below[s, w] += tied_controls[w]
+                tied_cases[w] = tied_controls[w] = 0.0
+    return won / (cases_below * controls_below)
 
 
 def macro_auc(scores: np.ndarray, y: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """``scores`` is (..., units, columns): one column for two classes, else the mean of each class against the rest."""
-    labels = range(scores.shape[-1]) if scores.shape[-1] > 1 else [1]
-    return np.mean([auc(scores[..., column], y == label, weights) for column, label in enumerate(labels)], axis=0)
+    """The AUC of two classes, or the mean AUC of each class against the rest.
+
+    ``scores`` is (..., units, columns): one column, for class 1, or one for each class. ``y`` holds class numbers.
+    """
+    columns = scores.shape[-1]
+    if columns == 1:
+        return auc(scores[..., 0], y == 1, weights)
+    return np.mean([auc(scores[..., label], y == label, weights) for label in range(columns)], axis=0)
 
 
 def best_mcc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Matthews' correlation at the threshold that maximises it."""
-    ordered, cases, controls = _sorted(scores, positive, weights)
-    missed, cleared = cases.cumsum(-1), controls.cumsum(-1)
-    found, alarmed = missed[..., -1:] - missed, cleared[..., -1:] - cleared
-    spread = (found + alarmed) * (missed + cleared) * missed[..., -1:] * cleared[..., -1:]
-    values = (found * cleared - alarmed * missed) / np.sqrt(np.maximum(spread, 1e-12))
-    return np.where(ordered[..., 1:] != ordered[..., :-1], values[..., :-1], 0.0).max(-1)
+    """Matthews' correlation at the threshold that maximises it. The arguments are those of ``auc``."""
+    scores, positive, weights = np.broadcast_arrays(scores, positive, weights)
+    order = np.argsort(scores)
+    rising = np.take_along_axis(scores, order, axis=-1)
 
+    # Entry k describes the threshold just above the k-th lowest score.
+    false_negatives = np.take_along_axis(weights * positive, order, axis=-1).cumsum(axis=-1)
+    true_negatives = np.take_along_axis(weights * ~positive, order, axis=-1).cumsum(axis=-1)
+    cases, controls = false_negatives[..., -1:], true_negatives[..., -1:]
+    true_positives = cases - false_negatives
+    false_positives = controls - true_negatives
 
-def _sorted(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    order = np.argsort(scores, axis=-1)
-    return _take(scores, order), _take(weights * positive, order), _take(weights * ~positive, order)
-
-
-def _take(values: np.ndarray, index: np.ndarray) -> np.ndarray:
-    if index.ndim == 1 or values.ndim == 1:
-        return values[..., index]
-    depth = max(values.ndim, index.ndim)
-    return np.take_along_axis(values[(None,) * (depth - values.ndim)], index[(None,) * (depth - index.ndim)], -1)
+    margins = (true_positives + false_positives) * (false_negatives + true_negatives) * cases * controls
+    mcc = (true_positives * true_negatives - false_positives * false_negatives) / np.sqrt(np.maximum(margins, 1e-12))
+    between_scores = rising[..., 1:] != rising[..., :-1]  # no threshold parts a tie
+    return np.where(between_scores, mcc[..., :-1], 0.0).max(axis=-1)

@@ -1,6 +1,10 @@
 """Keys that follow content."""
 
+import ast
 import json
+import sys
+import sysconfig
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +12,8 @@ import numpy as np
 import xxhash
 
 from vfml.store.files import plain
+
+_INSTALLED = tuple(sysconfig.get_path(place) for place in ("stdlib", "purelib", "platlib"))
 
 
 def digest(*parts: Any) -> str:
@@ -39,3 +45,36 @@ def file_digest(path: Path) -> str:
         while block := file.read(1 << 20):
             state.update(block)
     return state.hexdigest()
+
+
+def code_digest(names: Iterable[str]) -> str:
+    """A key for the user's own code behind these dotted paths: the modules, and what they import from beside them.
+
+    vfml itself and installed libraries are left out, because their versions stand for them.
+    """
+    files: set[Path] = set()
+    for name in names:
+        while name and name not in sys.modules:
+            name = name.rpartition(".")[0]
+        file = getattr(sys.modules.get(name), "__file__", None)
+        if file and name.partition(".")[0] != "vfml" and not file.startswith(_INSTALLED):
+            depth = name.count(".") + file.endswith("__init__.py")
+            _follow_imports(Path(file), Path(file).parents[depth], files)
+    return digest(sorted(file_digest(file) for file in files))
+
+
+def _follow_imports(file: Path, root: Path, seen: set[Path]) -> None:
+    """Add ``file`` to ``seen``, and each module below ``root`` that it imports."""
+    if file in seen or file.suffix != ".py" or not file.is_file():
+        return
+    seen.add(file)
+    for node in ast.walk(ast.parse(file.read_bytes())):
+        if isinstance(node, ast.Import):
+            modules = [root.joinpath(*alias.name.split(".")) for alias in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            package = (file.parents[node.level - 1] if node.level else root).joinpath(*(node.module or "").split("."))
+            modules = [package, *(package / alias.name for alias in node.names)]
+        else:
+            continue
+        for module in modules:
+            _follow_imports(module / "__init__.py" if module.is_dir() else module.with_suffix(".py"), root, seen)

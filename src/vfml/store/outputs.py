@@ -22,6 +22,11 @@ class OutputFolder:
         self.folder = folder
         self.key = key
 
+    @property
+    def files(self) -> list[str]:
+        """Those that this command has written."""
+        return [name for name, key in written_files(self.folder).items() if key == self.key]
+
     def refuse_foreign(self, names: Iterable[str]) -> None:
         """Stop if any of these files exists and is not this command's own."""
         owners = written_files(self.folder)

@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 
 from vfml.evaluation.result import Result
 from vfml.models.families import FAMILIES
+from vfml.reporting.figures import reliability
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, GREY, MARKERS, new_figure
 from vfml.stats.intervals import mean_interval
@@ -19,9 +20,9 @@ _COLUMNS = 6
 
 def families(result: Result) -> Section | None:
     """How each family did in the inner folds, and how often it was chosen. Only a search over ``family`` has this."""
-    if "family" not in result.scores.chosen[0]:
+    if "family" not in result.fits.chosen[0]:
         return None
-    folds = zip(result.folds.stratum, result.scores.trials, result.scores.chosen, strict=True)
+    folds = zip(result.folds.stratum, result.fits.trials, result.fits.chosen, strict=True)
     trials = pd.DataFrame(
         (result.units.strata[stratum], fold, params["family"], value, params["family"] == chosen["family"])
         for fold, (stratum, tried, chosen) in enumerate(folds)
@@ -51,7 +52,7 @@ def biomarker(result: Result) -> Section | None:
         return None
     negative, positive = units.classes
     baseline = age_and_sex_auc(result)
-    metrics: dict[str, Any] = {"age_and_sex_auc": baseline._asdict()}
+    metrics: dict[str, Any] = {"age_and_sex_auc": baseline}
     text = f"The biomarker is the probability of '{positive}' from a model that never heard the participant."
     blocks: list[str | Table | Plot] = [f"{text} {age_and_sex_sentence(baseline)}".strip()]
     change = within_subject_change(table, negative, positive)
@@ -80,38 +81,30 @@ def within_subject_change(table: pd.DataFrame, negative: str, positive: str) -> 
 
 
 def _reliability_plot(result: Result) -> Plot:
-    units = result.units
-    figure, axes = new_figure(4.4, 3.8)
-    axes.plot([0, 1], [0, 1], ":", color=GREY)
+    units, subgroups = result.units, {}
+    squared_errors = (result.held_out.probability[:, 0] - units.y) ** 2
     for stratum, name in enumerate(units.strata):
-        own = np.flatnonzero(units.stratum == stratum)
-        both = np.column_stack([result.scored.probability[own, 0], units.y[own]])
-        weights, order = units.weights[own], np.argsort(both[:, 0], kind="stable")
-        bins = np.array_split(order, min(10, max(3, len(own) // 15)))
-        points = np.array([np.average(both[part], 0, weights[part]) for part in bins])
-        brier = np.average((both[:, 0] - both[:, 1]) ** 2, weights=weights)
-        axes.plot(*points.T, marker=MARKERS[stratum % len(MARKERS)], label=f"{name}: Brier score {brier:.2f}")
-    axes.set(xlabel="Predicted probability", ylabel=f"Share that is {units.classes[1]}")
-    axes.legend()
-    return Plot(
-        figure, f"Reliability for each {units.by}, in bins of equally many {units.noun}s.", "reliability_by_model"
-    )
+        members = units.stratum == stratum
+        brier = np.average(squared_errors[members], weights=units.weights[members])
+        subgroups[f"{name}: Brier score {brier:.2f}"] = members
+    caption = f"Reliability for each {units.by}, in bins of equally many {units.noun}s."
+    return Plot(reliability(result.held_out, subgroups), caption, "reliability_by_model")
 
 
 def _course_plot(table: pd.DataFrame, classes: tuple[str, ...]) -> Plot:
     people = table.groupby("subject", sort=False)
     # Chosen by their labels and sessions, never by how well they were predicted.
-    shown = people["label"].agg(["nunique", "size"]).sort_values(["nunique", "size"], ascending=False).index
-    shown = shown[:MOST_PANELS]
+    shvisits = people["label"].agg(["nunique", "size"]).sort_values(["nunique", "size"], ascending=False).index
+    shown = shvisits[:MOST_PANELS]
     rows = -(-len(shown) // _COLUMNS)
     figure, panels = new_figure(9.0, 0.9 + 1.25 * rows, rows, _COLUMNS, sharey=True, squeeze=False)
     for axes, subject in zip(panels.flat, shown, strict=False):
-        own = people.get_group(subject)
-        place, sessions = pd.factorize(own["session"].fillna(""))
-        axes.plot(place, own["probability"], color=GREY, linewidth=1, zorder=1)
+        visits = people.get_group(subject)
+        place, sessions = pd.factorize(visits["session"].fillna(""))
+        axes.plot(place, visits["probability"], color=GREY, linewidth=1, zorder=1)
         for label, colour, marker in zip(classes, COLOURS, MARKERS, strict=False):
-            chosen = (own["label"] == label).to_numpy()
-            axes.scatter(place[chosen], own["probability"][chosen], s=22, color=colour, marker=marker)
+            chosen = (visits["label"] == label).to_numpy()
+            axes.scatter(place[chosen], visits["probability"][chosen], s=22, color=colour, marker=marker)
         short = len(sessions) * max(map(len, sessions)) <= 12
         ticks = list(range(len(sessions))) if short else [0, len(sessions) - 1]
         axes.set_xticks(ticks, [sessions[tick][-10:] for tick in ticks], fontsize=7)

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.tree import DecisionTreeClassifier
 
-from vfml.evaluation.nested import fit_whole
 from vfml.evaluation.recipe import row_scores
 from vfml.evaluation.result import Result
 from vfml.features.base import Examples
@@ -46,7 +45,7 @@ def baselines(result: Result) -> Section:
         | {"ms per prediction": 1000 * _seconds_per_prediction(run)}
         for name, run in runs.items()
     ]
-    figures = {name: {key: run.metrics[key]._asdict() for key in shown} for name, run in runs.items()}
+    figures = {name: {key: run.metrics[key] for key in shown} for name, run in runs.items()}
     table = Table(pd.DataFrame(rows), "Subject-level scores with 95% intervals.", "baselines")
     return Section("Beside the paper's baselines", [*text, table], {"baselines": figures})
 
@@ -82,5 +81,5 @@ def _images(examples: Examples) -> Examples | None:
 
 
 def _seconds_per_prediction(run: Result) -> float:
-    steps, row = fit_whole(run.nested, run.folds[:1], run.scores.chosen[0]), run.nested.X[:1]
+    steps, row = run.nested.fitted_steps(run.folds[:1], run.fits.chosen[0]), run.nested.X[:1]
     return float(np.median(timeit.repeat(lambda: row_scores(steps, row, "mean"), number=1, repeat=50)))

@@ -13,16 +13,15 @@ from vfml.errors import InputError
 from vfml.evaluation.calibration import Calibration
 from vfml.evaluation.metrics import auc_interval
 from vfml.evaluation.nested import pooled
-from vfml.evaluation.predictions import subject_draws
 from vfml.evaluation.result import Result
-from vfml.evaluation.units import LEAST_PER_CLASS
+from vfml.evaluation.target import LEAST_PER_CLASS
 from vfml.features.base import Examples
 from vfml.features.cepstral import KINDS, Cepstral
 from vfml.features.extraction import extract
 from vfml.models.vq import VQ
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, MARKERS, new_figure
-from vfml.stats.intervals import Estimate
+from vfml.stats.intervals import Estimate, subject_draws
 from vfml.studies.demographics import age_and_sex_auc, age_and_sex_sentence
 
 HEALTHY, OTHER, TARGET = range(3)
@@ -67,7 +66,7 @@ def comparisons(
         # One codebook of the target's frames scores everyone. Only the threshold differs between comparisons.
         detector = run(VQ(words=words, codebooks="positive", standardize=False), examples, (TARGET,), (HEALTHY, OTHER))
         group = groups.groupby(detector.units.of_recording).first().to_numpy()
-        distortions[front_end] = -detector.scored.score[:, 0], group
+        distortions[front_end] = -detector.held_out.score[:, 0], group
         for comparison in possible:
             both = run(VQ(words=words), examples, comparison.cases, comparison.controls)
             if comparison not in baselines:
@@ -91,9 +90,9 @@ def comparisons(
     ]
     if isinstance(result.examples.extractor, Cepstral) and len(distortions) < len(KINDS):
         blocks.append('The mel front end was left out. It needs `pip install ".[torch]"` in the vfml checkout.')
-    for comparison, own in rows.items():
+    for comparison, detectors in rows.items():
         caption = f"{comparison.title[:1].upper()}{comparison.title[1:]}. {age_and_sex_sentence(baselines[comparison])}"
-        blocks += [caption.strip(), Table(_shown(own), name=f"vq_{comparison.key}")]
+        blocks += [caption.strip(), Table(_shown(detectors), name=f"vq_{comparison.key}")]
     blocks.append(_distortion_plot(distortions, names))
     return Section("Codebook detectors", blocks, _metrics(rows, baselines))
 
@@ -124,10 +123,10 @@ def diagnostic_groups(examples: Examples, target: str, healthy: str) -> tuple[pd
 def rates(result: Result, case: np.ndarray, compared: np.ndarray) -> dict[str, Any]:
     """The AUC and the paper's rates for telling ``case`` from the other ``compared`` units by the result's scores."""
     units, folds = result.units, result.folds
-    calibration = Calibration.fit(result.scores.inner, case.astype(int), folds.train * units.weights * compared)
-    accepted = pooled(calibration.apply(result.scores.outer)[1], folds)[compared, 0] > 0
-    score, case, weights = result.scored.score[compared], case[compared], units.weights[compared]
-    cases, controls = (weights * own / weights[own].sum() for own in (case, ~case))
+    calibration = Calibration.fit(result.fits.inner, case.astype(int), folds.train * units.weights * compared)
+    accepted = pooled(calibration.apply(result.fits.outer)[1], folds)[compared, 0] > 0
+    score, case, weights = result.held_out.score[compared], case[compared], units.weights[compared]
+    cases, controls = (weights * side / weights[side].sum() for side in (case, ~case))
     draws = subject_draws(units.group[compared], units.subject[compared], case.astype(int))
     above = score >= score.T
     return {
@@ -185,13 +184,13 @@ def _shown(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _metrics(rows: dict[_Comparison, list[dict[str, Any]]], baselines: dict[_Comparison, Estimate]) -> dict[str, Any]:
-    honest: dict[str, Any] = {item.key: {"age_and_sex_auc": auc._asdict()} for item, auc in baselines.items()}
+    honest: dict[str, Any] = {item.key: {"age_and_sex_auc": auc} for item, auc in baselines.items()}
     optimistic: dict[str, Any] = {item.key: {} for item in rows}
     for comparison, found in rows.items():
         for row in found:
             name = f"{row['front_end']}_{'one_class' if row['codebooks'] == _ONE_CLASS else 'per_class'}"
             shares = {key: row[key] for key in ("sensitivity", "specificity", "efficiency")}
-            honest[comparison.key][name] = {"auc": row["auc"]._asdict(), **shares}
+            honest[comparison.key][name] = {"auc": row["auc"], **shares}
             optimistic[comparison.key][name] = {"efficiency": row["best_efficiency"]}
     return {"comparisons": honest, "as_published": {"optimistic": True, **optimistic}}
 
@@ -201,10 +200,10 @@ def _distortion_plot(distortions: dict[str, tuple[np.ndarray, np.ndarray]], name
     for axes, (front_end, (distortion, group)) in zip(panels[0], distortions.items(), strict=True):
         present = np.unique(group)
         for place, code in enumerate(present):
-            own = distortion[group == code]
-            spread = place + np.random.default_rng(0).uniform(-0.25, 0.25, len(own))
-            axes.scatter(spread, own, s=9, alpha=0.6, lw=0, color=COLOURS[(0, 2, 1)[code]], marker=MARKERS[code])
-            axes.hlines(np.median(own), place - 0.35, place + 0.35, color="black")
+            values = distortion[group == code]
+            spread = place + np.random.default_rng(0).uniform(-0.25, 0.25, len(values))
+            axes.scatter(spread, values, s=9, alpha=0.6, lw=0, color=COLOURS[(0, 2, 1)[code]], marker=MARKERS[code])
+            axes.hlines(np.median(values), place - 0.35, place + 0.35, color="black")
         axes.set_xticks(range(len(present)), [names[code].replace(" ", "\n", 1) for code in present])
         axes.set_title(_FRONT_ENDS.get(front_end, front_end))
     panels[0, 0].set_ylabel("Mean distortion less the fold's offset")

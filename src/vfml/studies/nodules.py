@@ -5,7 +5,6 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from vfml.evaluation.importance import Importance
-from vfml.evaluation.nested import held_out_rows
 from vfml.evaluation.result import Result
 from vfml.reporting.page import Plot, Section, Table
 from vfml.reporting.style import COLOURS, GREY, MARKERS, new_figure, shorten
@@ -45,7 +44,7 @@ def coefficient_table(result: Result) -> Section | None:
 
 def as_published(result: Result) -> Section | None:
     """Figure 8, the threshold that is best on the test scores, and the mean over folds of row-level metrics."""
-    units, share = result.units, result.scored.score[:, 0]
+    units, share = result.units, result.held_out.score[:, 0]
     if len(units.classes) != 2:
         return None
     levels = np.unique(share)
@@ -77,7 +76,7 @@ def as_published(result: Result) -> Section | None:
         f"The paper picks its threshold on the test predictions. Doing so here gives {threshold:.2f}, "
         f"and {correct.max()} of {len(units)} {units.noun}s correct. That is optimistic: "
         "with thresholds from the training folds, "
-        f"{(result.scored.predicted == units.y).sum()} are correct. Only the latter is a result."
+        f"{(result.held_out.predicted == units.y).sum()} are correct. Only the latter is a result."
     )
     caption = (
         f"The paper's AUC compares {row}s within a held-out pair, so it is not comparable with an AUC over subjects."
@@ -88,8 +87,8 @@ def as_published(result: Result) -> Section | None:
 
 def _row_metrics(result: Result) -> pd.DataFrame:
     rows = []
-    for truth, scores, boundary in held_out_rows(result.nested, result.folds, result.scores.chosen):
-        called, positive = scores > boundary, truth > 0
+    for truth, scores in result.nested.held_out_rows(result.folds, result.fits.chosen):
+        called, positive = scores > 0, truth > 0
         hits, cases, controls = (called & positive).sum(), positive.sum() or np.nan, (~positive).sum() or np.nan
         rows.append(
             {
@@ -103,15 +102,15 @@ def _row_metrics(result: Result) -> pd.DataFrame:
 
 
 def _figure8(result: Result, threshold: float, row: str) -> Plot:
-    units, share, votes = result.units, result.scored.score[:, 0], result.recipe.score == "vote"
+    units, share, votes = result.units, result.held_out.score[:, 0], result.recipe.score == "vote"
     figure, axes = new_figure(6.8, 3.2)
     means = pd.Series(share).groupby(units.group).mean()
     place = means.rank(method="first").to_numpy()[units.group]
     ends = pd.Series(share).groupby(place).agg(["min", "max"])
     axes.vlines(ends.index, ends["min"], ends["max"], color="#c4c4c4", linewidth=0.8, zorder=1)
     for label, name in enumerate(units.classes):
-        own = units.y == label
-        axes.scatter(place[own], share[own], 24, COLOURS[label], marker=MARKERS[label], label=shorten(name))
+        in_class = units.y == label
+        axes.scatter(place[in_class], share[in_class], 24, COLOURS[label], marker=MARKERS[label], label=shorten(name))
     axes.axhline(threshold, color=GREY, linestyle="--", linewidth=1, label="Threshold picked on these scores")
     axes.set(xlabel="Pairs, by mean score" if units.paired else "Subjects, by score", xticks=[])
     axes.set_ylabel(f"Share of {row}s classed as {shorten(units.classes[1], 14)}" if votes else "Score")

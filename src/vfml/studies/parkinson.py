@@ -44,30 +44,30 @@ def classifiers(result: Result) -> Section:
                 "Classifier": title,
                 "AUC": str(other.metrics["auc"]),
             }
-            found: dict[str, Any] = {name: other.metrics[name]._asdict() for name in ("auc", "accuracy")}
-            sexes: dict[str, Any] = by_subgroup(other.scored).get("sex", {})
+            figures: dict[str, Any] = {name: other.metrics[name] for name in ("auc", "accuracy")}
+            sexes: dict[str, Any] = by_subgroup(other.held_out, other.covariates.categories).get("sex", {})
             row["Accuracy"] = f"{other.metrics['accuracy'].value:.2f}"
-            for sex, own in sexes.items():
-                row[_SEXES[sex]] = f"{own['auc'].value:.2f} / {own['accuracy'].value:.2f}"
-            found |= {sex: {name: own[name]._asdict() for name in ("auc", "accuracy")} for sex, own in sexes.items()}
+            for sex, within in sexes.items():
+                row[_SEXES.get(sex, f"Sex {sex}")] = f"{within['auc'].value:.2f} / {within['accuracy'].value:.2f}"
+            figures |= {sex: {name: within[name] for name in ("auc", "accuracy")} for sex, within in sexes.items()}
             rows.append(row)
-            metrics[f"{summary}_{model}"] = found
+            metrics[f"{summary}_{model}"] = figures
 
     baseline = age_and_sex_auc(result)
     separately = f" Each {result.units.by} has its own models." if result.units.by else ""
-    within = "Each sex's column gives AUC / accuracy. " if sexes else ""
+    by_sex = "Each sex's column gives AUC / accuracy. " if sexes else ""
     blocks: list[str | Table | Plot] = [
         f"Every row uses the study's folds and feature selection.{separately} The study's result is the model named "
         "beforehand; the best row of this table would overstate it.",
         Table(
             pd.DataFrame(rows),
-            f"AUC with its 95% interval. {within}{age_and_sex_sentence(baseline)}".strip(),
+            f"AUC with its 95% interval. {by_sex}{age_and_sex_sentence(baseline)}".strip(),
             "classifiers",
         ),
     ]
     if isinstance(extractor, Densities):
         blocks.append(_density_plot(result, extractor.bins))
-    return Section("Classifiers and summaries", blocks, {"classifiers": metrics, "age_and_sex_auc": baseline._asdict()})
+    return Section("Classifiers and summaries", blocks, {"classifiers": metrics, "age_and_sex_auc": baseline})
 
 
 def _density_plot(result: Result, bins: int) -> Plot:
@@ -84,8 +84,8 @@ def _density_plot(result: Result, bins: int) -> Plot:
             continue
         edges = np.linspace(step.low_[measure], step.high_[measure], bins + 1)
         for place, label in enumerate(result.units.classes):
-            own = means.loc[label].to_numpy().reshape(-1, bins)[measure]
-            axes.stairs(own, edges, label=label, linestyle=DASHES[place % len(DASHES)], linewidth=1.3)
+            density = means.loc[label].to_numpy().reshape(-1, bins)[measure]
+            axes.stairs(density, edges, label=label, linestyle=DASHES[place % len(DASHES)], linewidth=1.3)
     panels[0, 0].legend()
     figure.supylabel("Share of cycles, %", fontsize="medium")
     caption = (

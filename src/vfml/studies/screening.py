@@ -86,7 +86,7 @@ def outliers(result: Result) -> Section | None:
     device = cohort.recordings.reindex(index=table.index, columns=["device"])["device"]
     # Devices with few recordings are judged together.
     device = device.where(device.map(device.value_counts()) >= LEAST_RECORDINGS)
-    parts = [own for _, own in table.groupby(device, dropna=False) if len(own) >= LEAST_RECORDINGS]
+    parts = [part for _, part in table.groupby(device, dropna=False) if len(part) >= LEAST_RECORDINGS]
     title = "Recordings to review"
     if not parts:
         return Section(title, [f"Finding outliers takes at least {LEAST_RECORDINGS} recordings."])

@@ -53,8 +53,8 @@ def subject_table(cohort: Cohort, measured: Mapping[str, Measured], group: str |
     order = natsorted(keys["stage"].unique(), key=lambda name: (_phase(name), name))
     keys = keys.sort_values("stage", key=lambda stage: stage.map(order.index), kind="stable")
     table = {}
-    for _, own in keys.groupby(["subject", "stage"], sort=False):
-        table[tuple(own.max())] = table4_row(VoiceUse.pool([voice_use(measured[id_]) for id_ in own.index]))
+    for _, days in keys.groupby(["subject", "stage"], sort=False):
+        table[tuple(days.max())] = table4_row(VoiceUse.pool([voice_use(measured[id_]) for id_ in days.index]))
     found = pd.DataFrame(table.values(), pd.MultiIndex.from_tuples(table, names=keys.columns))
     return found.drop(columns=found.filter(regex=r"^Level \(dBFS\), (mean|.*percentile)").columns)
 
@@ -75,10 +75,12 @@ def group_section(subjects: pd.DataFrame) -> Section | None:
     changes = {}
     later = subjects.drop(first.index)
     starts = first.index.to_frame().set_index("subject").loc[later.index.get_level_values("subject")]
-    for (name, start, stage), own in later.groupby([starts["group"].array, starts["stage"].array, "stage"], sort=False):
-        if len(own) >= LEAST_PER_GROUP:
+    for (name, start, stage), followed in later.groupby(
+        [starts["group"].array, starts["stage"].array, "stage"], sort=False
+    ):
+        if len(followed) >= LEAST_PER_GROUP:
             within = f"{name}: " if name and name != start else ""
-            changes[f"{within}{stage} - {start}"] = paired(*(table.droplevel([1, 2, 3]) for table in (first, own)))
+            changes[f"{within}{stage} - {start}"] = paired(*(table.droplevel([1, 2, 3]) for table in (first, followed)))
     blocks += _tests(
         changes, "Change within subjects: paired t tests, with 95% intervals and Cohen's d for pairs.", "table4_change"
     )
@@ -103,7 +105,8 @@ def _between_groups(values: pd.DataFrame, group: pd.Series, sizes: pd.Series) ->
     blocks: list[str | Table] = [f"{text}: {'; '.join(differing) or 'none'}."]
     blocks.append(Table(table.reset_index(names="statistic"), caption, "table4"))
     pairwise = {
-        name: own.drop(columns="comparison") for name, own in post_hoc(values, group).groupby("comparison", sort=False)
+        name: rows.drop(columns="comparison")
+        for name, rows in post_hoc(values, group).groupby("comparison", sort=False)
     }
     blocks += _tests(pairwise, "Between groups: Tukey-Kramer tests, with Hedges' g.", "table4_post_hoc")
     members = values.groupby(["group", "pair"]).mean().drop("", level="pair", errors="ignore")
@@ -153,7 +156,7 @@ def baselines(result: "Result") -> Section | None:
     from vfml.stats.ranks import macro_auc
 
     examples = result.examples
-    if not isinstance(examples.extractor, Ambulatory) or result.units.smallest_class < LEAST_FOR_BASELINES:
+    if not isinstance(examples.extractor, Ambulatory) or result.units.smallest_bin < LEAST_FOR_BASELINES:
         return None
     pooled = {ids[0]: ids for ids in periods(examples.cohort, list(examples.cohort.recordings.index))}
     uses = (VoiceUse.pool([voice_use(examples.measured[id_]) for id_ in ids]) for ids in pooled.values())
@@ -178,21 +181,22 @@ def baselines(result: "Result") -> Section | None:
     if examples.rows == "window":
         owner = pd.Series({id_: first for first, ids in pooled.items() for id_ in ids})
         described = {
-            first: over_windows(own) for first, own in examples.features.groupby(owner[examples.features.index].array)
+            first: over_windows(windows)
+            for first, windows in examples.features.groupby(owner[examples.features.index].array)
         }
         models["subject_lasso"] = ("LASSO on subjects", Lasso(), pd.DataFrame(described).T.loc[list(pooled)], "grid")
 
-    y, draws = result.units.y, result.scored.draws
-    own = macro_auc(result.scored.score, y, draws)
-    rows, metrics = [("This study", str(auc_interval(result.scored.score, y, draws)), "")], {}
+    y, draws = result.units.y, result.held_out.draws
+    study_aucs = macro_auc(result.held_out.score, y, draws)
+    rows, metrics = [("This study", str(auc_interval(result.held_out.score, y, draws)), "")], {}
     for key, (name, model, features, search) in models.items():
         if key.endswith("index") and (features.isna().any(axis=None) or features.nunique().min() < 3):
             continue
         other = replace(examples, features=features, cohort=examples.cohort.subset(list(pooled)))
-        score = result.rerun(model, examples=other, search=search, select=(), score="mean").scored.score
-        auc, gain = auc_interval(score, y, draws), percentile_interval(macro_auc(score, y, draws) - own)
+        score = result.rerun(model, examples=other, search=search, select=(), score="mean").held_out.score
+        auc, gain = auc_interval(score, y, draws), percentile_interval(macro_auc(score, y, draws) - study_aucs)
         rows.append((name, str(auc), str(gain)))
-        metrics[key] = {"auc": auc._asdict(), "difference": gain._asdict()}
+        metrics[key] = {"auc": auc, "difference": gain}
     text = (
         "The study gives every window its subject's label, although a patient need not sound like one all day. These "
         "models describe each subject once. The Daily Phonotrauma Index is a logistic regression on the skewness of "

@@ -1,0 +1,36 @@
+from .datasets.cohort import Cohort as Cohort
+from .datasets.cohort import make_cohort as make_cohort
+from .datasets.manifest import read_features as read_features
+from .datasets.manifest import read_manifest as read_manifest
+from .datasets.simulated_table import simulated_table as simulated_table
+from .engine import DaskEngine as DaskEngine
+from .engine import Engine as Engine
+from .errors import InputError as InputError
+from .evaluation.check import Check as Check
+from .evaluation.check import check_cohort as check_cohort
+from .evaluation.permutation import Permutations as Permutations
+from .evaluation.ranking import Board as Board
+from .evaluation.result import Result as Result
+from .evaluation.result import evaluate as evaluate
+from .evaluation.splits import CV as CV
+from .features.base import Examples as Examples
+from .features.extraction import extract as extract
+from .finished import FinishedRun as FinishedRun
+from .finished import leaderboard as leaderboard
+from .finished import load as load
+from .models.lasso import Lasso as Lasso
+from .models.preprocessing import by_elimination as by_elimination
+from .models.preprocessing import by_rank as by_rank
+from .models.svm import SVM as SVM
+from .pipeline import save as save
+from .prediction.apply import predict as predict
+from .prediction.external import External as External
+from .prediction.external import validate as validate
+from .prediction.model import Model as Model
+from .reporting.page import Plot as Plot
+from .reporting.page import Section as Section
+from .reporting.page import Table as Table
+from .search.tuning import Search as Search
+from .stats.intervals import Estimate as Estimate
+
+__version__: str

@@ -1,0 +1,93 @@
+"""What follows from any held-out predictions, whether they were cross-validated or made for another cohort."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from vfml.evaluation.confounders import Confounders
+from vfml.evaluation.covariates import Covariates
+from vfml.evaluation.metrics import NAMES
+from vfml.evaluation.permutation import ALPHA, Permutations
+from vfml.evaluation.predictions import Predictions
+from vfml.evaluation.splits import CV
+from vfml.evaluation.units import Units
+from vfml.features.base import Examples
+from vfml.notebook import Summarised
+from vfml.stats.intervals import Estimate
+from vfml.store.keys import digest
+
+
+@dataclass(eq=False, kw_only=True, repr=False)
+class Assessment(Summarised, ABC):
+    """A model's predictions for subjects that it had not seen. Everything else follows from them on first use."""
+
+    examples: Examples
+    name: str
+    """The model's, in words."""
+    cv: CV
+    seed: int
+    notes: list[str] = field(default_factory=list)
+    """What a reader should know, such as what had to be done differently from what was asked."""
+    permutations: Permutations | None = None
+    """The permutation test, unless it was skipped."""
+
+    @property
+    @abstractmethod
+    def held_out(self) -> Predictions:
+        """The predictions as arrays."""
+
+    @property
+    def units(self) -> Units:
+        """What was scored: subjects, or their sessions."""
+        return self.held_out.units
+
+    @property
+    def simulated(self) -> bool:
+        """Whether any simulated data had a part in this."""
+        return self.examples.cohort.simulated
+
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        """Per subject or session: ``subject``, ``label``, ``fold``, ``score``, ``probability``, ``prediction``."""
+        return self.held_out.table(self.covariates.given)
+
+    @cached_property
+    def metrics(self) -> dict[str, Estimate]:
+        """``auc``, ``sensitivity``, ``brier`` and the others, each with its 95% interval."""
+        return self.units.target.metrics(self.held_out)
+
+    @cached_property
+    def covariates(self) -> Covariates:
+        """What is known of the subjects besides their voices."""
+        return Covariates.of(self.examples, self.units)
+
+    @cached_property
+    def confounders(self) -> Confounders:
+        """The comparison with a model that hears no voice."""
+        return Confounders.of(self.held_out, self.covariates, self.cv, self.seed)
+
+    @property
+    def finding(self) -> str:
+        """``voice``, ``confounded``, ``no_evidence`` or ``untested``."""
+        if self.permutations is None:
+            return "untested"
+        if self.permutations.p > ALPHA:
+            return "no_evidence"
+        return "confounded" if self.confounders.explain_result else "voice"
+
+    @property
+    def data_key(self) -> str:
+        """Equal for results with the same recordings, labels and held-out sets, whatever their features and model."""
+        contents = self.examples.cohort.table_key or sorted(keys[0] for keys in self.examples.fingerprints.values())
+        labelled = self.units.table[["subject", "label"]].to_numpy(object)
+        return digest(contents, self.units.classes, labelled, self.held_out.fold)
+
+    def _summary(self) -> tuple[str, dict[str, object]]:
+        cohort = f"simulated '{self.examples.cohort.name}'" if self.simulated else f"'{self.examples.cohort.name}'"
+        shown: dict[str, object] = {"subjects": self.units.n_subjects, "finding": self.finding}
+        if self.permutations:
+            shown["p"] = f"{self.permutations.p:.3g}"
+        shown |= {NAMES[name]: self.metrics[name] for name in ("auc", "sensitivity", "specificity")}
+        return f"{self.name} on {cohort}", shown

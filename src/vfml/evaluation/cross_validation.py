@@ -1,0 +1,55 @@
+"""Fitting the observed labels' folds, in parallel and resumably, and pooling them into predictions."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+from vfml.engine import Engine
+from vfml.evaluation.fitters import FeatureWeights
+from vfml.evaluation.nested import Fits, Nested, pooled
+from vfml.evaluation.predictions import Predictions
+from vfml.evaluation.splits import Folds
+from vfml.evaluation.units import Units
+from vfml.store.files import load_arrays, save_arrays
+
+_WORTH_SAVING_S = 0.2
+
+
+def fit_folds(
+    nested: Nested, folds: Folds, engine: Engine, label: str | None = None, checkpoints: Path | None = None
+) -> tuple[Fits, float]:
+    """Every fold's fit, and the seconds that they took together. ``checkpoints`` is a folder for this study alone."""
+    jobs = list(enumerate(nested.chunks(folds)))
+    done = list(engine.map(partial(_fit_chunk, nested, checkpoints), jobs, label=label, threads=nested.threads))
+    return Fits.joined([fits for fits, _ in done]), sum(seconds for _, seconds in done)
+
+
+def out_of_fold(units: Units, folds: Folds, fits: Fits) -> Predictions:
+    """Each unit's score from the fold that held it out, calibrated on that fold's training units."""
+    calibration = units.target.calibrate(fits.inner, units.y, folds.train * units.weights)
+    probability, evidence = calibration.apply(fits.outer)
+    first_tested_in = folds.test.argmax(axis=0)
+    return Predictions(
+        units,
+        fold=folds.number[first_tested_in],
+        score=pooled(fits.outer, folds),
+        probability=pooled(probability, folds),
+        predicted=units.target.decide(pooled(evidence, folds)),
+    )
+
+
+def _fit_chunk(nested: Nested, checkpoints: Path | None, job: tuple[int, Folds]) -> tuple[Fits, float]:
+    number, folds = job
+    checkpoint = checkpoints and checkpoints / f"folds-{number}.arrays"
+    saved = checkpoint and load_arrays(checkpoint)
+    if saved:
+        arrays, about = saved
+        weights = [stored and FeatureWeights(*stored) for stored in about["weights"]]
+        return Fits(arrays["outer"], arrays["inner"], about["chosen"], about["trials"], weights), about["seconds"]
+    started = time.perf_counter()
+    fits = nested.fit(nested.units.y, folds)
+    seconds = time.perf_counter() - started
+    if checkpoint and seconds > _WORTH_SAVING_S:
+        about = {"chosen": fits.chosen, "trials": fits.trials, "weights": fits.weights, "seconds": seconds}
+        save_arrays(checkpoint, {"outer": fits.outer, "inner": fits.inner}, about)
+    return fits, seconds

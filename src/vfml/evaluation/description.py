@@ -1,0 +1,28 @@
+"""Who is in a cohort, as the cohort check and the report both show it."""
+
+import pandas as pd
+
+from vfml.evaluation.covariates import Covariates
+from vfml.features.base import Examples
+
+_MOST_VALUES_SHOWN = 6
+
+
+def class_table(examples: Examples, covariates: Covariates) -> pd.DataFrame:
+    """One column per class, the positive one first: its subjects, recordings, exclusions and covariates."""
+    units, columns = covariates.units, {}
+    for name in reversed(units.classes):
+        people = units.table[units.table["label"] == name].drop_duplicates("subject").index
+        recordings = (examples.cohort.recordings["label"] == name).sum()
+        column = {"Subjects": str(len(people)), "Recordings" if examples.extractor else "Rows": str(recordings)}
+        if examples.extractor or len(examples.excluded):
+            column["Excluded"] = str((examples.excluded["label"] == name).sum())
+        for covariate, values in covariates.given.loc[people].items():
+            if covariate in covariates.categories:
+                counts = values.fillna("not given").value_counts().head(_MOST_VALUES_SHOWN).sort_index()
+                column[covariate.capitalize()] = ", ".join(f"{value}: {count}" for value, count in counts.items())
+            else:
+                spread = f"{values.mean():.1f} ({values.std():.1f})"
+                column[f"{covariate.capitalize()}, mean (SD)"] = spread.replace("nan", "\u2013")
+        columns[name] = column
+    return pd.DataFrame(columns).reset_index(names="")

@@ -1,0 +1,149 @@
+"""Two ways to fit a chunk of outer folds, which give the same scores.
+
+``PlainFitter`` is the definition: clone, fit, predict. ``BatchFitter`` hands all the fits to a model that can share
+work between them. In both, ``which`` indexes the chunk's folds, and a unit's score is 0 in folds that do not test it.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vfml.evaluation.recipe import Recipe, boundary_of, row_scores, transform, votes
+from vfml.evaluation.splits import Folds
+from vfml.evaluation.units import Units
+from vfml.models.batch import Batch, Moments
+from vfml.search.tuning import Params
+
+DIGITS = 10
+"""Scores are rounded to this, so that those tie which differ only by the order in which equal numbers were summed."""
+
+
+class FeatureWeights(NamedTuple):
+    """What one fold's model made of each feature."""
+
+    kind: str
+    """``coefficient``, ``importance``, or ``selection`` if all that is known is which features were kept."""
+    names: list[str]
+    values: np.ndarray
+
+
+class PlainFitter:
+    """One outer fold, for any scikit-learn estimator."""
+
+    def __init__(self, X: np.ndarray, units: Units, recipe: Recipe, y: np.ndarray, fold: Folds) -> None:
+        self.units, self.recipe, self.y, self.fold = units, recipe, y, fold
+        self.row_labels = units.to_rows(y)
+        self.row_subjects = units.to_rows(units.subject)
+        (weights,) = units.training_weights(fold.train, y)
+        training = weights > 0
+        self.label_free = recipe.fit_label_free(X[training], weights[training], self.row_subjects[training])
+        self.X = transform(self.label_free, X)
+        self._shared_steps: dict[bytes, dict[str, Any]] = {}  # by training set
+        self._outer_steps: list[Any] = []
+
+    def fit(self, train: np.ndarray, params: Params) -> list[Any]:
+        """The selection steps and the model, fitted on the units in ``train``."""
+        (weights,) = self.units.training_weights(train[None], self.y)
+        rows = weights > 0
+        shared = self._shared_steps.setdefault(train.tobytes(), {})
+        return self.recipe.fit_supervised(
+            self.X[rows], self.row_labels[rows], weights[rows], self.row_subjects[rows], params, shared
+        )
+
+    def inner_scores(self, which: np.ndarray, candidates: list[Params]) -> np.ndarray:
+        """(candidates, 1, units, columns): each training unit's score from the inner fold that held it out."""
+        scores = np.zeros((len(candidates), 1, len(self.X), len(self.units.target.scored_classes)))
+        for train, test in zip(self.fold.inner_train[0], self.fold.inner_test[0], strict=True):
+            if not test.any():
+                continue
+            tested = self.units.to_rows(test)
+            for number, params in enumerate(candidates):
+                scores[number, 0, tested] = row_scores(self.fit(train, params), self.X[tested], self.recipe.score)
+        return self.units.mean(scores).round(DIGITS)
+
+    def outer_scores(self, which: np.ndarray, params: Params) -> np.ndarray:
+        """(1, units, columns): the held-out units' scores."""
+        return self.units.mean(self._outer_rows(params, self.recipe.score)).round(DIGITS)
+
+    def row_margins(self, which: np.ndarray, params: Params) -> np.ndarray:
+        """(1, rows): for two classes, the held-out rows' decision values, with the boundary at 0."""
+        return self._outer_rows(params, "mean")[..., 0] - boundary_of(self._outer_steps[-1])
+
+    def feature_weights(self, which: np.ndarray, params: Params, names: list[str]) -> list[FeatureWeights | None]:
+        """Those of the model that ``outer_scores`` fitted."""
+        *steps, model = *self.label_free, *self._outer_steps
+        for step in steps:
+            if not hasattr(step, "get_feature_names_out"):
+                return [None]
+            names = list(step.get_feature_names_out(np.array(names, object)))
+        if np.shape(getattr(model, "coef_", ())) == (1, len(names)):
+            return [FeatureWeights("coefficient", names, model.coef_[0])]
+        if np.shape(getattr(model, "feature_importances_", ())) == (len(names),):
+            return [FeatureWeights("importance", names, model.feature_importances_)]
+        return [FeatureWeights("selection", names, np.ones(len(names))) if self.recipe.select else None]
+
+    def _outer_rows(self, params: Params, rule: str) -> np.ndarray:
+        self._outer_steps = self.fit(self.fold.train[0], params)
+        tested = self.units.to_rows(self.fold.test[0])
+        scores = np.zeros((1, len(self.X), len(self.units.target.scored_classes)))
+        scores[0, tested] = row_scores(self._outer_steps, self.X[tested], rule)
+        return scores
+
+
+class BatchFitter:
+    """Any number of outer folds, through a model's ``fit_many``. See ``vfml.models.batch`` for that contract."""
+
+    def __init__(self, many: Any, moments: Moments, units: Units, rule: str, y: np.ndarray, folds: Folds) -> None:
+        self.many, self.units, self.rule, self.y, self.folds = many, units, rule, y, folds
+        self.row_truths = units.to_rows(units.target.truths(y))  # (columns, rows)
+        self.scaling = moments.scaling(units.training_weights(folds.train, y))
+
+    def inner_scores(self, which: np.ndarray, candidates: list[Params]) -> np.ndarray:
+        """(candidates, folds, units, columns): each training unit's score from the inner fold that held it out."""
+        return self._scores(which, candidates, inner=True)
+
+    def outer_scores(self, which: np.ndarray, params: Params) -> np.ndarray:
+        """(folds, units, columns): the held-out units' scores."""
+        return self._scores(which, [params], inner=False)[0]
+
+    def row_margins(self, which: np.ndarray, params: Params) -> np.ndarray:
+        """(folds, rows): for two classes, the held-out rows' decision values, with the boundary at 0."""
+        (batch,) = self._batches(which, inner=False)
+        return self.many.decide(batch, [params])[0]
+
+    def feature_weights(self, which: np.ndarray, params: Params, names: list[str]) -> list[FeatureWeights | None]:
+        """Each fold's coefficients, if the model has one set of them."""
+        if len(self.row_truths) > 1 or not hasattr(self.many, "coefficients"):
+            return [None] * len(which)
+        (batch,) = self._batches(which, inner=False)
+        without_intercept = self.many.coefficients(batch, params)[:, 1:]
+        return [FeatureWeights("coefficient", names, values) for values in without_intercept]
+
+    def _scores(self, which: np.ndarray, candidates: list[Params], *, inner: bool) -> np.ndarray:
+        batches = self._batches(which, inner=inner)
+        rows, columns = len(self.units.order), len(batches)
+        values = np.stack([self.many.decide(batch, candidates) for batch in batches], axis=-1)
+        values = values.reshape(len(candidates), len(which), -1, rows, columns)  # the third axis is the split
+        tested = batches[0].tested.reshape(len(which), -1, rows, 1)
+
+        # A row is tested in at most one split of its fold, and takes its value from there.
+        merged = np.zeros_like(values[:, :, 0])  # (candidates, folds, rows, columns)
+        for split in range(tested.shape[1]):
+            np.copyto(merged, values[:, :, split], where=tested[:, split])
+        scores = self.units.mean(votes(merged) if self.rule == "vote" else merged)
+        scored_units = (self.folds.train if inner else self.folds.test)[which, :, None]
+        return np.where(scored_units, scores, 0.0).round(DIGITS)
+
+    def _batches(self, which: np.ndarray, *, inner: bool) -> list[Batch]:
+        """One batch per column of scores. Its fits are the splits of the first fold, then those of the second, ..."""
+        folds, units = self.folds, self.units
+        train = folds.inner_train[which] if inner else folds.train[which, None]  # (folds, splits, units)
+        test = folds.inner_test[which] if inner else folds.test[which, None]
+        splits = train.shape[1]
+        fold_of_fit = np.repeat(which, splits)
+        split_of_fit = np.tile(np.arange(splits), len(which))
+        # A stratum's fits share most of their rows, and those of one shared inner split share nearly all.
+        alike = folds.stratum[fold_of_fit] * splits + np.where(folds.shares_inner[fold_of_fit], split_of_fit, 0)
+        weights = units.training_weights(train.reshape(-1, len(units)), self.y)  # (fits, rows)
+        tested = units.to_rows(test.reshape(-1, len(units)))
+        return [Batch(truth, weights, tested, fold_of_fit, self.scaling, alike, inner) for truth in self.row_truths]

@@ -1,0 +1,120 @@
+"""The metric by which each kind of study is ranked, recomputed from a run's stored predictions."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from vfml.stats.intervals import groups_of, subject_draws
+from vfml.stats.ranks import macro_auc
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """A finished run, as the leaderboard reads it."""
+
+    folder: Path
+    record: dict[str, Any]
+    metrics: dict[str, Any]
+    predictions: pa.Table
+
+    def scores(self, name: str) -> np.ndarray:
+        """(units, columns): the column ``name`` of its predictions, or with more than two classes one for each."""
+        classes = self.metrics.get("classes", ())
+        columns = [name] if len(classes) <= 2 else [f"{name}_{label}" for label in classes]
+        return np.column_stack([self.predictions[column].to_numpy() for column in columns]).astype(float)
+
+
+class Headline(ABC):
+    """A metric on the held-out units of ``leader``, which all runs that are ranked with it share."""
+
+    metric: ClassVar[str]
+    """Its key in ``metrics.json``."""
+    title: ClassVar[str]
+    score: ClassVar[str]
+    """The column of ``predictions.csv`` that it follows from."""
+    beside: ClassVar[dict[str, str]]
+    """The keys and titles of the figures that a table shows with it."""
+    draws: np.ndarray
+    """Bootstrap weights (1 + draws, units)."""
+    design: str
+    """How units were held out, in words."""
+
+    def __init__(self, leader: Entry) -> None:
+        self.leader = leader
+        self.units = leader.predictions.to_pandas()
+        self.subject = pd.factorize(self.units["subject"])[0]
+
+    @abstractmethod
+    def statistic(self, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The metric of ``score`` (units, columns) under each row of ``weights``."""
+
+    @abstractmethod
+    def details(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        """A run's other figures."""
+
+    def baseline(self) -> tuple[dict[str, Any], np.ndarray | None] | None:
+        """The row of a model that hears no voice, with its scores if there are any."""
+        return None
+
+
+class Auc(Headline):
+    metric, title, score = "auc", "AUC", "score"
+    beside: ClassVar = {"p": "p", "brier": "Brier", "matched_auc": "Matched AUC"}
+
+    def __init__(self, leader: Entry) -> None:
+        super().__init__(leader)
+        # A label that could pass for a formula is stored behind an apostrophe.
+        classes = pd.Index(leader.metrics["classes"]).str.lstrip("'")
+        self.y = classes.get_indexer(self.units["label"].str.lstrip("'"))
+        pairs = self.units["pair"].replace("", None) if "pair" in self.units else None
+        self.draws = subject_draws(groups_of(self.subject, pairs), self.subject, self.y)
+        folds = self.units["fold"].nunique()
+        self.design = f"{folds} folds" if folds > 1 else "external test"
+
+    def statistic(self, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return macro_auc(score, self.y, weights)
+
+    def details(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        return {
+            "p": metrics["permutation"]["p"],
+            "brier": metrics["brier"]["value"],
+            "matched_auc": metrics["confounders"]["matched_auc"]["value"],
+            "finding": metrics["finding"],
+        }
+
+    def baseline(self) -> tuple[dict[str, Any], np.ndarray | None]:
+        confounders = self.leader.metrics["confounders"]
+        has_covariates = confounders["auc"]["value"] is not None
+        row = {"run": "no voice" if has_covariates else "no covariates given", "model": "confounders", "features": ""}
+        row |= spread("auc", confounders["auc"]) | {"matched_auc": confounders["baseline_matched_auc"]["value"]}
+        return row, self.leader.scores("confounder_score") if has_covariates else None
+
+
+class Iou(Headline):
+    metric, title, score, design = "iou", "IoU", "iou", "hold-out"
+    beside: ClassVar = {"dice": "Dice"}
+
+    def __init__(self, leader: Entry) -> None:
+        super().__init__(leader)
+        each_frame = np.arange(len(self.units))  # every frame counts once
+        self.draws = subject_draws(self.subject, each_frame, np.zeros_like(self.subject))
+
+    def statistic(self, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return weights @ score[:, 0] / np.where(weights.any(axis=1), weights.sum(axis=1), np.nan)
+
+    def details(self, metrics: dict[str, Any]) -> dict[str, Any]:
+        return {"dice": metrics["dice"]["value"]}
+
+
+def spread(name: str, estimate: dict[str, float]) -> dict[str, Any]:
+    """An estimate as three columns of a table."""
+    return {name: estimate["value"], f"{name}_low": estimate["low"], f"{name}_high": estimate["high"]}
+
+
+HEADLINES: dict[str, type[Headline]] = {"classification": Auc, "external": Auc, "segmentation": Iou}
+"""By a study's ``task``. They stand apart from the studies, so that ranking runs imports no model."""

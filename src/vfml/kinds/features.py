@@ -1,0 +1,200 @@
+"""Prediction from features: cross-validated on one cohort, or tested on another."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from vfml.datasets.cohort import Cohort
+from vfml.datasets.tables import write_table
+from vfml.engine import Engine
+from vfml.errors import InputError, require_choice
+from vfml.evaluation.check import Check, check_cohort
+from vfml.evaluation.recipe import Recipe
+from vfml.evaluation.result import Result, evaluate, planned_permutations
+from vfml.evaluation.splits import CV
+from vfml.features.base import Examples, Extractor
+from vfml.features.extraction import extract, extractor_for, file_faults
+from vfml.kinds.base import Study
+from vfml.models.catalogue import check_features
+from vfml.prediction.apply import predict
+from vfml.prediction.external import External, measure_external, validate_examples
+from vfml.prediction.model import NOT_A_RISK, Model
+from vfml.search.tuning import Search
+from vfml.store.keys import digest
+from vfml.store.runs import Run
+from vfml.store.settings import MISSING, origin_of, settings_of
+
+if TYPE_CHECKING:
+    from vfml.reporting.page import Section
+
+_SHOWN_ROWS = 20
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class FeatureStudy(Study):
+    """The arguments of ``evaluate``, with the feature set before them and the report's own sections after."""
+
+    task: ClassVar[str] = "classification"
+
+    features: Extractor | None = None
+    """By default, the one that suits the cohort's files."""
+    model: Any
+    cv: CV = field(default_factory=CV)
+    select: Sequence[tuple[str, Any]] | None = None
+    search: Search = field(default_factory=Search)
+    by: str | None = None
+    score: str = "mean"
+    permutations: int | None = None
+    extras: Mapping[str, Callable[[Result], Section | None]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        Recipe(
+            self.model, self.select or (), self.search, self.score
+        )  # refuses what cannot work, before any data is read
+        planned_permutations(self.model, self.permutations)
+        if self.features:
+            check_features(self.model, self.features.name)
+
+    @classmethod
+    def of(cls, result: Result, extras: Sequence[Callable[[Result], Section | None]]) -> FeatureStudy:
+        """The study that gives this result."""
+        recipe = result.recipe
+        names = [getattr(extra, "__name__", "section") for extra in extras]
+        unique = [name if names.count(name) == 1 else f"{name}_{place}" for place, name in enumerate(names, 1)]
+        return cls(
+            model=recipe.model,
+            cv=result.cv,
+            select=recipe.select,
+            search=recipe.search,
+            by=result.by,
+            score=recipe.score,
+            permutations=result.permutations.planned if result.permutations else 0,
+            seed=result.seed,
+            extras=dict(zip(unique, extras, strict=True)),
+        )
+
+    @property
+    def quick(self) -> bool:
+        return self.permutations == 0
+
+    def file_faults(self, cohort: Cohort) -> list[str]:
+        extractor = extractor_for(cohort, self.features)
+        return [fault for faults in file_faults(extractor, cohort).values() for fault in faults] if extractor else []
+
+    def check(self, cohort: Cohort, cache: Path, engine: Engine) -> Check:
+        return check_cohort(cohort, self.features, cache=cache, engine=engine)
+
+    def load(self, cohort: Cohort, cache: Path, engine: Engine) -> Examples:
+        extractor = extractor_for(cohort, self.features)
+        check_features(self.model, extractor.name if extractor else "table")
+        return extract(cohort, extractor, cache=cache, engine=engine)
+
+    def settings(self, data: Examples) -> dict[str, Any]:
+        protocol = {
+            "model": self.model,
+            "cv": self.cv,
+            "select": self.select or None,
+            "search": replace(self.search, sampler=self.search.name, fixed=sorted(self.search.fixed)),
+            "by": self.by,
+            "score": self.score,
+            "permutations": planned_permutations(self.model, self.permutations),
+            "seed": self.seed,
+            "extras": self.extras,
+        }
+        return _origin(data) | settings_of(protocol)
+
+    def content(self, data: Examples) -> str:
+        return data.key
+
+    def run(self, data: Examples, run: Run, engine: Engine) -> None:
+        protocol = {"cv": self.cv, "search": self.search, "select": self.select or (), "by": self.by}
+        protocol |= {"score": self.score, "seed": self.seed, "engine": engine, "checkpoints": run.checkpoints}
+        self.write(evaluate(data, self.model, permutations=0, **protocol), run)  # type: ignore[arg-type]
+
+    def write(self, result: Result, run: Run) -> None:
+        """Write the report, run the permutations that the result still lacks, and write it again."""
+        from vfml.reporting.run_report import write_result
+
+        pending = 0 if result.permutations else planned_permutations(self.model, self.permutations)
+        write_result(result, run, self.extras, pending)
+
+    @classmethod
+    def load_model(cls, run: Path, trust: Collection[str] = (), features: Mapping[str, Any] | None = None) -> Model:
+        model = Model.load(run, trust)
+        if not features:
+            return model
+        if model.extractor is None:
+            raise InputError(f"The model in {run} takes a table of ready features, so it has no features.* settings.")
+        for name in features:
+            require_choice("A setting of the model's features", name, vars(model.extractor))
+        changes = {name: tuple(value) if isinstance(value, list) else value for name, value in features.items()}
+        return replace(model, extractor=replace(model.extractor, **changes))
+
+    @classmethod
+    def apply(cls, model: Model, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> list[str]:
+        table = predict(model, source, cache=cache, engine=engine)
+        write_table(table.assign(simulated_model=True) if model.simulated else table, out / "predictions.csv")
+        shown = table.filter(["row" if "row" in table else "path", "subject", "probability", "prediction", "flags"])
+        lines = [shown.head(_SHOWN_ROWS).to_string(index=False, float_format="{:.2f}".format, na_rep="")]
+        notes = table["notes"].replace("", None).value_counts()
+        lines += [f"Note on {count} of {len(table)}: {note}" for note, count in notes.items()]
+        if flagged := int(table["flags"].ne("").sum()):
+            share = f"{flagged} of {len(table)} inputs"
+            lines.append(f"Warning: {share} are flagged as unlike the training data; do not rely on them.")
+        if model.simulated:
+            lines.append("The model was trained on simulated data, so it says nothing about real voices.")
+        return [*lines, NOT_A_RISK]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ExternalStudy(Study):
+    """The arguments of ``validate``."""
+
+    task: ClassVar[str] = "external"
+
+    model: Model
+    permutations: int | None = None
+
+    @classmethod
+    def of(cls, external: External) -> ExternalStudy:
+        """The study that gives this result."""
+        test = external.permutations
+        return cls(model=external.model, permutations=test.planned if test else 0, seed=external.seed)
+
+    def load(self, cohort: Cohort, cache: Path, engine: Engine) -> Examples:
+        return measure_external(self.model, cohort, cache, engine)
+
+    def settings(self, data: Examples) -> dict[str, Any]:
+        extractor = self.model.extractor
+        settings = {
+            "run": self.model.folder or MISSING,
+            "dataset": _origin(data)["dataset"],
+            "features": vars(extractor) if extractor else {},
+            "permutations": External.PERMUTATIONS if self.permutations is None else self.permutations,
+            "seed": self.seed,
+        }
+        return settings_of(settings)
+
+    def content(self, data: Examples) -> str:
+        return digest(data.key, self.model.fingerprints, self.model.calibration)
+
+    def run(self, data: Examples, run: Run, engine: Engine) -> None:
+        self.write(validate_examples(self.model, data, self.permutations, self.seed), run)
+
+    def write(self, external: External, run: Run) -> None:
+        from vfml.reporting.run_report import write_external
+
+        write_external(external, run)
+
+    @classmethod
+    def load_model(cls, run: Path, trust: Collection[str] = (), features: Mapping[str, Any] | None = None) -> Model:
+        raise InputError(f"{run} is an external test, which holds no model. Name the run that was tested.")
+
+
+def _origin(examples: Examples) -> dict[str, Any]:
+    """The dataset and the feature set. Examples that were changed after measuring no longer tell."""
+    origin = origin_of(examples)
+    return {"dataset": MISSING, "features": settings_of(examples.extractor)} if origin == MISSING else origin

@@ -1,0 +1,131 @@
+"""What a study of features writes into its run folder: predictions, metrics, the final model and the report."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from vfml.datasets.tables import write_table
+from vfml.errors import InputError
+from vfml.evaluation.assessment import Assessment
+from vfml.evaluation.result import Result
+from vfml.prediction.final import fit_final
+from vfml.progress import say
+from vfml.reporting import sections, wording
+from vfml.reporting.page import Section, write_report
+from vfml.reporting.style import styled
+from vfml.store.files import write_json
+from vfml.store.runs import FORMAT_VERSION, Run
+from vfml.store.settings import settings_of
+
+
+def write_result(
+    result: Result, run: Run, extras: Mapping[str, Callable[[Result], Section | None]], pending: int
+) -> None:
+    """Write everything, run the ``pending`` permutations, and write the report again with their result."""
+    with styled():
+        opening, closing = _opening(result), [sections.confounders(result)]
+        trials = _save_model(result, run)
+        optional: dict[str, Any] = {"features": sections.features, "tuning": partial(sections.search, trials=trials)}
+        for name, make in [*optional.items(), *extras.items()]:
+            if section := _optional(name, make, result):
+                closing.append(section)
+        _publish(result, run, opening, closing, pending)
+        if pending:
+            say(f"AUC {result.metrics['auc']}. Ready before the permutation test: {run.folder / 'report.html'}")
+            _publish(result.permute(pending, checkpoints=run.checkpoints), run, opening, closing, 0)
+    tuned = result.nested.tuner.space if result.nested.tuner.trials > 1 else {}
+    fixed = {name: value for name, value in result.recipe.parameters.items() if name not in tuned}
+    _finish(result, run, tuned=settings_of(tuned), fixed=settings_of(fixed))
+
+
+def write_external(external: Assessment, run: Run) -> None:
+    """The same for a model's test on another cohort, which fits nothing."""
+    with styled():
+        _publish(external, run, _opening(external), [sections.confounders(external)], 0)
+    _finish(external, run)
+
+
+def _opening(assessment: Assessment) -> list[Section]:
+    return [sections.cohort(assessment), sections.performance(assessment)]
+
+
+def _save_model(result: Result, run: Run) -> pd.DataFrame:
+    """Write the final model and the folds, and return the trials of that model's search."""
+    with threadpool_limits(1):
+        final, trials = fit_final(result)
+    with run.stage() as scratch:
+        write_table(_folds(result), scratch / "folds.csv")
+        try:
+            final.save(scratch / "model")
+        except TypeError as error:
+            result.notes.append(f"No model was saved, because it holds something that needs pickling ({error}).")
+    return trials
+
+
+def _optional(name: str, make: Callable[[Result], Section | None], result: Result) -> Section | None:
+    """A section whose failure must not cost the report. A line then says what is missing."""
+    try:
+        section = make(result)
+        if section is not None:
+            section.render()
+        return section
+    except (MemoryError, OSError):  # the machine's fault, which the same command can resume from
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+        result.notes.append(f"The section '{name}' is missing, because it failed ({cause}).")
+        return None
+
+
+def _publish(assessment: Assessment, run: Run, opening: list[Section], closing: list[Section], pending: int) -> None:
+    units = assessment.units
+    methods = Section("Methods", [wording.methods(assessment, pending)])
+    page = [*opening, sections.chance(assessment, pending), *closing, methods]
+    metrics: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "simulated": assessment.simulated,
+        "finding": assessment.finding,
+        "n_subjects": units.n_subjects,
+        "classes": units.classes,
+    }
+    for section in page:
+        for key, value in section.metrics.items():
+            metrics[key] = {**metrics[key], **value} if isinstance(metrics.get(key), Mapping) else value
+    predictions = assessment.predictions
+    if baseline := assessment.confounders.baseline:
+        predictions = predictions.assign(**units.target.columns("confounder_score", baseline.score))
+    with run.stage() as scratch:
+        write_table(predictions, scratch / "predictions.csv")
+        write_json(scratch / "metrics.json", metrics)
+        if assessment.permutations:
+            (scratch / "tables").mkdir()
+            write_table(
+                pd.DataFrame({"auc": assessment.permutations.null}), scratch / "tables" / "null_distribution.csv"
+            )
+        title = f"{run.name} on {assessment.examples.cohort.name}"
+        lead = wording.finding(assessment, testing=pending > 0)
+        write_report(scratch / "report.html", title, lead, page, simulated=assessment.simulated)
+
+
+def _finish(assessment: Assessment, run: Run, **more: Any) -> None:
+    run.finish(
+        model=assessment.name,
+        features=assessment.examples.feature_set,
+        dataset=assessment.examples.cohort.name,
+        data_key=assessment.data_key,
+        summary=wording.summary(assessment),
+        **more,
+    )
+
+
+def _folds(result: Result) -> pd.DataFrame:
+    """Who trained and who was tested in each outer fold, so that anyone can repeat the split."""
+    folds, units = result.folds, result.units
+    fold, unit = np.nonzero(folds.train | folds.test)
+    who = units.table.iloc[unit].filter(list(dict.fromkeys(["subject", "session", units.by]))).reset_index(drop=True)
+    role = np.where(folds.test[fold, unit], "test", "train")
+    return who.assign(repeat=folds.repeat[fold], fold=folds.number[fold], role=role)
