@@ -7,11 +7,10 @@ import logging
 import os
 import re
 import signal
-import sqlite3
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,8 @@ from vfml.store.workspace import Workspace
 EXPERIMENT = "vfml"
 _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
 _ARTIFACTS = "mlflow_artifacts"
+_MOVED = "vfml before a move"  # begins the name of an experiment whose runs are to be copied
+_FIRST_ID = "vfml.first_id"  # on a copy, the id with which the run was first logged
 _PRIVATE = re.compile(r"(^|\.)(path|out|input|run|workspace|address|subject_pattern|.*_(dir|file|folder))$")
 _SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
@@ -45,9 +46,10 @@ def log_run(folder: Path, workspace: Workspace, *, share_files: bool = False) ->
     private = _server() is not None and not share_files
     identity = f"{record['key']}-{record['started']}"
     with workspace.lock("mlflow"):
-        known = client.get_experiment_by_name(EXPERIMENT)
-        location = None if _server() else (workspace.folder.resolve() / _ARTIFACTS).as_uri()
-        experiment = known.experiment_id if known else client.create_experiment(EXPERIMENT, location, _TRAINING_VIEW)
+        artifacts = workspace.folder.resolve() / _ARTIFACTS
+        if not os.environ.get("MLFLOW_TRACKING_URI"):
+            _follow_move(client, artifacts)
+        experiment = _experiment(client, artifacts)
         for earlier in client.search_runs([experiment], f"tags.`vfml.run` = '{identity}'"):
             if earlier.info.status == "FINISHED":
                 return earlier.info.run_id
@@ -155,19 +157,49 @@ def _client(workspace: Workspace) -> Any:
         if not uri and not store.exists():
             with atomic(store) as scratch:
                 MlflowClient(f"sqlite:///{scratch}")
-        if not uri:
-            _follow_move(store)
         return MlflowClient(uri or f"sqlite:///{store}")
 
 
-def _follow_move(store: Path) -> None:
-    """MLflow keeps absolute paths, and has no call to change them. Left alone, they would lead to the old workspace."""
-    here = (store.parent / _ARTIFACTS).as_uri()
-    with closing(sqlite3.connect(store, timeout=60)) as database, database:
-        find = "SELECT artifact_location FROM experiments WHERE name = ? AND artifact_location != ?"
-        for (old,) in database.execute(find, (EXPERIMENT, here)).fetchall():
-            database.execute("UPDATE experiments SET artifact_location = ? WHERE name = ?", (here, EXPERIMENT))
-            database.execute("UPDATE runs SET artifact_uri = replace(artifact_uri, ?, ?)", (old, here))
+def _experiment(client: Any, artifacts: Path) -> str:
+    """The id of the experiment to log to, which is made if need be."""
+    if known := client.get_experiment_by_name(EXPERIMENT):
+        return known.experiment_id
+    return client.create_experiment(EXPERIMENT, None if _server() else artifacts.as_uri(), _TRAINING_VIEW)
+
+
+def _follow_move(client: Any, artifacts: Path) -> None:
+    """Copy the runs of a moved workspace to a new experiment: MLflow keeps absolute paths, and cannot change them.
+
+    Each step can be repeated, and what is old goes last, so the next call finishes what a kill cut short.
+    """
+    known = client.get_experiment_by_name(EXPERIMENT)
+    if known and known.lifecycle_stage == "active" and known.artifact_location != artifacts.as_uri():
+        client.rename_experiment(known.experiment_id, f"{_MOVED} ({known.experiment_id})")
+    for stale in client.search_experiments(filter_string=f"name LIKE '{_MOVED} (%)'"):
+        experiment = _experiment(client, artifacts)
+        for key, value in stale.tags.items():
+            client.set_experiment_tag(experiment, key, value)
+        while page := client.search_runs([stale.experiment_id]):
+            for run in page:
+                copy_id = _copy_run(client, run, experiment)
+                with suppress(FileNotFoundError):  # moved already, or it had no files
+                    (artifacts / run.info.run_id).rename(artifacts / copy_id)
+                client.delete_run(run.info.run_id)
+        client.delete_experiment(stale.experiment_id)
+
+
+def _copy_run(client: Any, run: Any, experiment: str) -> str:
+    """Make or complete the copy of ``run`` in ``experiment``, without its files, and give the copy's id."""
+    from mlflow.entities import Param
+
+    tags = {_FIRST_ID: run.info.run_id, **run.data.tags}
+    begun = client.search_runs([experiment], f"tags.`{_FIRST_ID}` = '{tags[_FIRST_ID]}'")
+    copy = begun[0] if begun else client.create_run(experiment, run.info.start_time, tags, run.info.run_name)
+    metrics = [point for key in run.data.metrics for point in client.get_metric_history(run.info.run_id, key)]
+    client.log_batch(copy.info.run_id, metrics, [Param(key, value) for key, value in run.data.params.items()])
+    if run.info.end_time is not None:
+        client.set_terminated(copy.info.run_id, run.info.status, run.info.end_time)
+    return copy.info.run_id
 
 
 def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

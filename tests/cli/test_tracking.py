@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -11,6 +12,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from cohorts import feature_table
+
+from vfml.cli.main import main
+from vfml.store.workspace import Workspace
+from vfml.tracking import log_run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
@@ -20,6 +26,16 @@ def runs_in(uri):
 
     client = MlflowClient(uri)
     return client, client.search_runs([client.get_experiment_by_name("vfml").experiment_id])
+
+
+@pytest.fixture(scope="module")
+def logged(tmp_path_factory):
+    """A finished run, and a workspace whose store holds it."""
+    folder = tmp_path_factory.mktemp("logged")
+    feature_table(effect=1.5).to_csv(folder / "table.csv", index=False)
+    words = [f"dataset.path={folder}/table.csv", f"workspace={folder}/workspace", f"out={folder}/run"]
+    main(["dataset=table", *words, "cv.folds=4", "permutations=0", "engine.jobs=1"])
+    return folder / "run", folder / "workspace"
 
 
 def test_runs_started_at_once_are_all_recorded_and_their_models_load(table, tmp_path):
@@ -43,6 +59,31 @@ def test_runs_started_at_once_are_all_recorded_and_their_models_load(table, tmp_
     pd.testing.assert_frame_equal(
         load_model(f"{run.info.artifact_uri}/model").predict(rows), vfml.predict(tmp_path / "run0", rows)
     )
+
+
+@pytest.mark.parametrize("killed_at", ["create_experiment", "log_batch", "delete_run", "delete_experiment"])
+def test_a_move_that_was_cut_short_is_finished_even_after_another(logged, tmp_path, monkeypatch, killed_at):
+    from mlflow import MlflowClient
+
+    folder, original = logged
+    first = shutil.copytree(original, tmp_path / "first")
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(MlflowClient, killed_at, lambda *_: sys.exit())
+        log_run(folder, Workspace(first))
+    second = first.rename(tmp_path / "second")
+    log_run(folder, Workspace(second))
+
+    old_client, (before,) = runs_in(f"sqlite:///{original}/mlflow.db")
+    client, (after,) = runs_in(f"sqlite:///{second}/mlflow.db")
+    assert (after.data.params, after.data.metrics) == (before.data.params, before.data.metrics)
+    assert after.data.tags == {**before.data.tags, "vfml.first_id": before.info.run_id}
+    for name in ("run_name", "status", "start_time", "end_time"):
+        assert getattr(after.info, name) == getattr(before.info, name)
+    history = client.get_metric_history(after.info.run_id, "trial.inner_score")
+    assert history == old_client.get_metric_history(before.info.run_id, "trial.inner_score")
+    assert after.info.artifact_uri.startswith(second.as_uri())
+    assert "report.html" in {file.path for file in client.list_artifacts(after.info.run_id)}
+    assert {experiment.name for experiment in client.search_experiments()} == {"Default", "vfml"}
 
 
 def test_a_server_that_was_down_gets_the_run_later_without_ids_or_paths(vfml, table, monkeypatch):
