@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint docs benchmarks
 
 demo: .venv/.installed
 	$(BIN)/python -m vfml experiment=lasso_nodules
@@ -13,6 +13,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: .venv/.installed
+	$(BIN)/python docs/make_api.py
 
 benchmarks: .venv/.installed-dev
 	$(BIN)/python experiments/benchmarks/run_all.py

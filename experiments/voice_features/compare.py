@@ -1,4 +1,4 @@
-"""features=voice beside eGeMAPS and ComParE on the same folds, and what else was tried. Run it with VFML_DATA set."""
+"""features=voice beside eGeMAPS, ComParE and other measures and models, on the same folds. It needs VFML_DATA."""
 
 import argparse
 import os
@@ -92,7 +92,7 @@ def show(name, figures):
     print("|", " | ".join((name, *cells)), "|", flush=True)
 
 
-def table(cohorts, cache, engine, attempts):
+def table(cohorts, cache, engine, variations):
     print(f"\n| | {' | '.join(cohorts)} | Mean |\n{'|---' * (len(cohorts) + 2)}|")
     voice, egemaps, compare = (
         [extract(cohort, extractor, cache=cache, engine=engine) for cohort in cohorts.values()]
@@ -103,7 +103,7 @@ def table(cohorts, cache, engine, attempts):
         row(f"{name}, default SVM", sets, engine)
         row(f"{name}, linear SVM", sets, engine, strong_linear, search="none")
     baseline(voice, engine)
-    if attempts:
+    if variations:
         levelled = [extract(cohort, LevelledCompare(), cache=cache, engine=engine) for cohort in cohorts.values()]
         row("ComParE at one level, default SVM", levelled, engine)
         row("Only f0, jitter, shimmer, HNR and CPPS", voice, engine, change=partial(columns, CLINICAL))
@@ -123,5 +123,5 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     console.quiet = True
     folder, workers = Path(os.environ["VFML_DATA"]), Engine(arguments.jobs)
-    table(four_cohorts(folder), arguments.cache, workers, attempts=True)
-    table(single_diagnoses(folder), arguments.cache, workers, attempts=False)
+    table(four_cohorts(folder), arguments.cache, workers, variations=True)
+    table(single_diagnoses(folder), arguments.cache, workers, variations=False)

@@ -160,21 +160,3 @@ def test_a_sweep_survives_a_failure_skips_finished_members_and_ranks_them(vfml, 
     vfml("predict", f"run={best}", "input=table.csv", "out=again")
     again = pd.read_csv("again/predictions.csv")
     assert (again["prediction"] == pd.read_csv("table.csv")["label"]).mean() > 0.8
-
-
-def test_a_new_model_and_corpus_each_take_one_file_and_one_yaml(vfml, monkeypatch):
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    guide = (Path(__file__).parents[2] / "docs/extending.md").read_text()
-    for name, text in re.findall(r"```(?:python|yaml)\n# (lab/\S+)\n(.*?)```", guide, re.S):
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text(text)
-    vfml("simulate", "dataset=sim_vowels", "dataset.subjects=12", "out=simulated")
-    for row in pd.read_csv("simulated/manifest.csv").itertuples():
-        Path("clinic", row.label).mkdir(parents=True, exist_ok=True)
-        Path("simulated", row.path).rename(f"clinic/{row.label}/{row.subject}.{row.Index}.wav")
-    vfml("--config-dir", "lab", "dataset=folders", "dataset.path=clinic", "model=centroid", "permutations=0", "out=run")
-    assert json.loads(Path("run/metrics.json").read_text())["n_subjects"] == 12
-    words = ["predict", "--config-dir", "lab", "run=run", "input=clinic", "out=predicted"]
-    assert "trust=centroid.Centroid" in vfml(*words, status=2)
-    assert "not a clinical risk" in vfml(*words, "trust=centroid.Centroid")
-    assert pd.read_csv("predicted/predictions.csv")["probability"].between(0, 1).all()

@@ -24,8 +24,8 @@ _SAME_SCORE = 1e-6  # processors differ in the last digits
 
 def settings_for_rerun(arguments: Arguments) -> Settings:
     """The stored settings, under the command's own."""
-    own = [override for override in arguments.overrides if override.key in ("run", "trust")]
-    asked = load(replace(arguments, command="log"), tuple(own))
+    about_run = [override for override in arguments.overrides if override.key in ("run", "trust")]
+    asked = load(replace(arguments, command="log"), tuple(about_run))
     if not asked["run"]:
         raise InputError("run= is needed, as in `vfml rerun run=DIR`.")
     if any(override.key == "experiment" for override in arguments.overrides):

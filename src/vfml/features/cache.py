@@ -60,10 +60,11 @@ class Cache:
             return file_digest(path)
         touched = digest(path.resolve(), status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns)
         note = self.folder / "contents" / touched
-        if note.exists() and len(known := note.read_text("latin-1")) == len(touched):
-            return known
-        with atomic(note) as scratch:
-            scratch.write_text(content := file_digest(path))
+        content = note.read_text("latin-1") if note.exists() else ""
+        if len(content) != len(touched):  # absent, or cut short
+            content = file_digest(path)
+            with atomic(note) as scratch:
+                scratch.write_text(content, "latin-1")
         return content
 
 

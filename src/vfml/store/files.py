@@ -18,6 +18,8 @@ import xxhash
 
 from vfml.errors import InputError
 
+_FULL_BELOW_BYTES = 16_384  # a few blocks, which a file system may keep for itself
+
 
 @contextmanager
 def room_in(folder: Path) -> Iterator[None]:
@@ -25,7 +27,8 @@ def room_in(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        if (usage := shutil.disk_usage(folder)).total and usage.free < 16_384:
+        usage = shutil.disk_usage(folder)
+        if usage.total and usage.free < _FULL_BELOW_BYTES:  # some network drives report no size at all
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(folder))
 
 
@@ -85,7 +88,8 @@ def load_arrays(path: Path) -> tuple[dict[str, np.ndarray], Any] | None:
         stored = path.read_bytes()
     except FileNotFoundError:
         return None
-    if xxhash.xxh3_64_digest(content := stored[:-8]) != stored[-8:]:
+    content, checksum = stored[:-8], stored[-8:]
+    if xxhash.xxh3_64_digest(content) != checksum:
         return None
     arrays = safetensors.numpy.load(content)
     return arrays, json.loads(arrays.pop("about").tobytes())
