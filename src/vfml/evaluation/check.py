@@ -84,7 +84,7 @@ def check_cohort(
         else:
             extraction = Extraction.start(extractor, sound, cache, engine)
             examples = extraction.examples()
-            check.faults += extraction.shared_signals()
+            check.faults += extraction.shared_signals(examples.measured)
         if sound.classes:
             _describe(examples, check)
     except InputError as error:

@@ -1,9 +1,9 @@
 """From a cohort to examples: inspect every file, measure in parallel, and list all faults at once."""
 
-from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, combinations, takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.features.base import Examples, Extractor, Measured
 from vfml.features.cache import Cache
+from vfml.features.copies import copied_signals
 from vfml.store.keys import row_digests
 from vfml.store.settings import origin_of, remember
 
@@ -67,24 +68,12 @@ class Extraction:
                 measured[recording.id] = outcome
                 self.fingerprints[recording.id] = (content, outcome.fingerprint) if outcome.fingerprint else (content,)
         if faults:
-            raise InputError(*faults, *self.shared_signals())
+            raise InputError(*faults, *self.shared_signals(measured))
         return measured
 
-    def shared_signals(self) -> list[str]:
-        """A fault for each signal that appears under two subjects."""
-        holders = defaultdict(list)
-        for recording in self.cohort.rows():
-            for kind, key in enumerate(self.fingerprints.get(recording.id, ())):
-                holders[kind, key].append(recording)
-        faults = {}
-        for (kind, _), same in holders.items():
-            for a, b in combinations(same, 2):
-                if a.subject != b.subject and b.id not in faults and (kind == 0 or self.extractor.confirms_copy(a, b)):
-                    faults[b.id] = (
-                        f"{b.origin}: '{b.id}' (subject '{b.subject}') holds the same signal as '{a.id}' "
-                        f"(subject '{a.subject}'). Remove the copy, or give both rows the same subject."
-                    )
-        return list(faults.values())
+    def shared_signals(self, measured: Mapping[str, Measured]) -> list[str]:
+        """The faults for signals that appear under two subjects, given what ``measure`` returned."""
+        return copied_signals(self.cohort, self.extractor, self.fingerprints, measured)
 
     def examples(self) -> Examples:
         measured = self.measure()
@@ -150,7 +139,7 @@ def extract(
     else:
         extraction = Extraction.start(extractor, cohort, cache, engine)
         examples = extraction.examples()
-        if faults := extraction.shared_signals():
+        if faults := extraction.shared_signals(examples.measured):
             raise InputError(*faults)
     return remember(examples, {"dataset": origin_of(cohort), "features": extractor})
 
