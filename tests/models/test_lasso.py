@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from vfml import InputError, Lasso
 from vfml.models.batch import Batch
+from vfml.models.lasso_problem import Problem
+from vfml.models.lasso_solver import _solve
 
 
 def problem(kind, seed=0):
@@ -76,6 +78,21 @@ def test_optimality_conditions_hold(seed, rows, columns, log_alpha):
     assert abs(residuals.mean()) < 2e-5
     assert np.abs(gradient).max() < alpha + 2e-5
     np.testing.assert_allclose(gradient[coef != 0], -alpha * np.sign(coef[coef != 0]), atol=2e-5)
+
+
+def test_a_start_just_on_the_wrong_side_of_zero_is_left():
+    """Folds start from their pooled fit, which can give a weak feature the other sign."""
+    random = np.random.default_rng(0)
+    x = random.normal(size=200)
+    y = x + random.logistic(size=200) > 0
+    design = np.column_stack([np.ones(200), x]).astype("float32")
+    weights = np.full((1, 200), 1 / 200, "float32")
+    one_fit = Problem(design, y.astype("float32"), weights, np.empty(0, int), np.empty((1, 0)), np.ones((1, 2)))
+    alpha = 0.98 * np.mean(x * (y - y.mean()))  # just weak enough to let the feature in
+    start = np.array([[logit(y.mean()), -1e-4]])
+    (solved,), _ = _solve(one_fit, alpha, start, 1e-6, None)
+    assert solved[1] > 0
+    assert np.mean(x * (y - expit(design @ solved))) == pytest.approx(alpha, abs=2e-6)
 
 
 def test_a_large_batch_is_the_same_on_several_threads():

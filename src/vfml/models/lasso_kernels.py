@@ -106,7 +106,9 @@ def _propose(
             free, bound = new[j] - slope[j] * reach[j], penalty[j] * reach[j]
             value = free - max(-bound, min(bound, free))  # soft thresholding
             step = value - new[j]
-            if abs(step) < notable[j] and value != 0:
+            # A step to or across 0 counts however short it is: the penalty's slope turns there.
+            keeps_side = new[j] == 0 or value * new[j] > 0
+            if keeps_side and abs(step) < notable[j]:
                 continue
             new[j], settled = value, False
             push = np.float32(damping * step)
