@@ -72,6 +72,8 @@ class Cohort:
         Table columns that are not features, each with its reason.
     table_key : str or None
         Stands for a table's content, whichever of its columns are ignored.
+    dropped : pandas.DataFrame
+        The recordings that the reader left out, by id, with subject, label and reason.
 
     Examples
     --------
@@ -89,6 +91,7 @@ class Cohort:
     keep: tuple[str, ...] = ()
     left_out: Mapping[str, str] = field(default_factory=dict)
     table_key: str | None = None
+    dropped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["subject", "label", "reason"]))
 
     def __repr__(self) -> str:
         summary = f"{len(self.recordings)} recordings"
