@@ -47,6 +47,9 @@ def test_the_cache_follows_content_settings_and_version(extract, tmp_path, monke
     monkeypatch.setattr(Lengths, "version", 2)
     extract()
     assert Lengths.calls == ["a", "b", "c"]
+    monkeypatch.setattr(Lengths, "facts_version", 1)
+    extract()
+    assert Lengths.calls == ["a", "b", "c"]
 
 
 @pytest.mark.parametrize("remember_above", [0, 10**9])

@@ -82,6 +82,23 @@ def test_the_common_rate_and_band(tmp_path, rates, asked, settled):
     assert examples.facts["sample_rate_hz"].tolist() == rates
 
 
+def test_only_a_file_that_is_measured_limits_the_band_and_it_is_named(tmp_path, capsys):
+    soundfile.write(tmp_path / "a.wav", VOWEL.render(44_100, 0), 44_100)
+    soundfile.write(tmp_path / "short.wav", VOWEL.render(8000, 1)[:800], 8000)
+    soundfile.write(tmp_path / "silent.wav", VOWEL.render(8000, 2) * 3e-4, 8000)
+    examples = extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))
+    assert examples.extractor.band_hz == 8000
+    assert examples.excluded["reason"].str[:6].tolist() == ["shorte", "nearly"]
+    soundfile.write(tmp_path / "telephone.wav", VOWEL.render(8000, 3), 8000)
+    assert VoiceFeatures().settle(cohort_of(tmp_path)).band_hz == 3200
+    assert "telephone.wav" in "".join(capsys.readouterr()).replace("\n", "")
+
+
+def test_floats_beyond_full_scale_get_a_note(tmp_path):
+    soundfile.write(tmp_path / "a.wav", 9000 * VOWEL.render(16_000, 0), 16_000, "FLOAT")
+    assert "beyond full scale" in VoiceFeatures().measure(Recording.of(tmp_path / "a.wav")).notes[-1]
+
+
 def rate_study(folder, low_hz, upsampled, extractor=None):
     """Every voice is in both classes and is held out as a pair, so that nothing but the recorder differs."""
     rng = np.random.default_rng(0)
@@ -112,14 +129,13 @@ def test_the_same_study_would_find_a_band_that_differs(tmp_path):
 def test_quality_checks(tmp_path):
     samples = VOWEL.render(16_000, 0)
     clean = measure(tmp_path, samples)
-    assert clean.facts == pytest.approx(
-        {"sample_rate_hz": 16_000, "duration_s": 0.6, "level_dbfs": 20 * np.log10(samples.std()), "clipped_percent": 0},
-        abs=0.1,
-    )
+    level_dbfs = 20 * np.log10(samples.std())
+    facts = {"sample_rate_hz": 16_000, "duration_s": 0.6, "level_dbfs": level_dbfs, "clipped_percent": 0}
+    assert {name: clean.facts[name] for name in facts} == pytest.approx(facts, abs=0.1)
     assert "clipped" in measure(tmp_path, 0.5 * (3 * samples).clip(-1, 1)).notes[0]
     assert "no voicing" in measure(tmp_path, Vowel(hnr_db=-60).render(16_000, 0)).notes[0]
     for reason, signal, settings in [
-        (r"shorter than 0\.2 s", samples[:1600], {}),
+        (r"shorter than 0\.2 s: it lasts 0\.01 s", samples[:160], {}),
         ("min_duration_s", samples, {"min_duration_s": 2}),
         ("nearly silent", np.concatenate([samples * 5e-4, [0.9]]), {}),
         ("below the 22050 Hz", samples, {"rate_hz": 22_050, "band_hz": 11_025}),

@@ -16,6 +16,13 @@ _WORDS = {
     "duration_s": "duration",
     "level_dbfs": "recording level",
     "clipped_percent": "clipping",
+    "bandwidth_hz": "bandwidth",
+    "background_low_db": "background noise",
+    "background_mid_db": "background noise",
+    "background_high_db": "background noise",
+    "hiss_db": "background noise",
+    "hum_db": "mains hum",
+    "reverberation_s": "reverberation",
     "image_width_px": "image width",
     "image_height_px": "image height",
 }

@@ -1,6 +1,8 @@
-"""What feature sets for vowels and speech share: one sample rate, quality checks and a fingerprint."""
+"""What feature sets for vowels and speech share: one sample rate, quality checks, conditions and a fingerprint."""
 
+import re
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +14,7 @@ from vfml.datasets.audio import (
     AUDIO_SUFFIXES,
     RATE_LIMITS_HZ,
     WFDB_SUFFIXES,
+    AudioInfo,
     audio_blocks,
     probe_audio,
     read_audio,
@@ -24,10 +27,14 @@ from vfml.progress import say
 from vfml.signals import enhance
 from vfml.signals.arrays import Float32s
 from vfml.signals.resampling import resample
+from vfml.signals.voice.conditions import measure_conditions
 from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, levels_dbfs, same_signal
 
 CLIPPED_LIMIT_PERCENT = 0.1
 QUIETEST_DBFS = -70.0
+LOSSLESS = "lossless"
+# As libsndfile and FFmpeg name them.
+_LOSSLESS_ENCODINGS = re.compile(r"pcm_[suf]?(16|24|32|64)|float|double|flac|alac|wavpack|wmalossless")
 # Each recorder rolls off below its Nyquist frequency in its own way. Mixed rates share only what lies below that.
 _SHARED_BAND = 0.8
 # A cutoff that is too rare to show in this many recordings is too rare to separate the classes.
@@ -68,6 +75,7 @@ class AudioExtractor(Extractor):
     [{'crest': 1.0}]
     """
 
+    facts_version: ClassVar[int] = 1
     suffixes: ClassVar[tuple[str, ...]] = AUDIO_SUFFIXES
     highest_rate_hz: ClassVar[int] = RATE_LIMITS_HZ[1]
     """The common rate goes no higher than this, unless ``rate_hz`` says so."""
@@ -93,34 +101,64 @@ class AudioExtractor(Extractor):
         require_sound(path, probe_audio(path), channel=self._channel(recording))
 
     def settle(self, cohort: Cohort) -> Self:
-        rates = {probe_audio(path).rate_hz for path in cohort.recordings["path"]}
-        shared_hz = min(rates) if len(rates) == 1 else round(min(rates) * _SHARED_BAND)
+        recordings = cohort.rows()
+        path_by_rate = self._rates_in_use(recordings)
+        lowest_hz, highest_hz = min(path_by_rate), max(path_by_rate)
+        shared_hz = lowest_hz if lowest_hz == highest_hz else round(lowest_hz * _SHARED_BAND)
         rate_hz = self.rate_hz or min(shared_hz, self.highest_rate_hz)
         band_hz = min(rate_hz // 2, shared_hz // 2, self.band_hz or rate_hz)
-        if self.band_hz is None and len(rates) > 1:
-            say(f"Sample rates run from {min(rates):,} to {max(rates):,} Hz. All are measured below {band_hz:,} Hz.")
-        end_hz = self._uneven_cutoff_hz(cohort, 2 * band_hz) if self.band_hz is None and cohort.classes else None
-        if end_hz:
+        if self.band_hz is None and lowest_hz < highest_hz:
+            say(
+                f"Sample rates run from {lowest_hz:,} Hz, as in {path_by_rate[lowest_hz]}, to {highest_hz:,} Hz. "
+                f"All are measured below {band_hz:,} Hz."
+            )
+        cutoff = self._uneven_cutoff(recordings, 2 * band_hz) if self.band_hz is None and cohort.classes else None
+        if cutoff:
+            end_hz, path = cutoff
             band_hz = round(end_hz * _SHARED_BAND)
-            say(f"Some recordings hold no sound above {end_hz:,} Hz. All are measured below {band_hz:,} Hz.")
+            say(
+                f"Some recordings, such as {path}, hold no sound above {end_hz:,} Hz. "
+                f"All are measured below {band_hz:,} Hz."
+            )
         if self.rate_hz is None and band_hz != rate_hz // 2:
             rate_hz = 2 * band_hz
         return replace(self, rate_hz=rate_hz, band_hz=band_hz)
 
-    def _uneven_cutoff_hz(self, cohort: Cohort, rate_hz: int) -> int | None:
-        """The lowest cutoff, if only some recordings have it. A header does not tell that a file was upsampled."""
-        ids = cohort.recordings.index
+    def _rates_in_use(self, recordings: list[Recording]) -> dict[int, Path]:
+        """Each sample rate, with a file that has it. Files that will be excluded set no rate, unless all will be."""
+        by_rate = defaultdict(list)
+        for recording in recordings:
+            by_rate[probe_audio(self.sources(recording)[0]).rate_hz].append(recording)
+        examples = {rate_hz: alike[0] for rate_hz, alike in by_rate.items()}
+        if len(by_rate) > 1:
+            usable = {rate_hz: next(filter(self._is_usable, alike), None) for rate_hz, alike in by_rate.items()}
+            examples = {rate_hz: recording for rate_hz, recording in usable.items() if recording} or examples
+        return {rate_hz: self.sources(recording)[0] for rate_hz, recording in examples.items()}
+
+    def _is_usable(self, recording: Recording) -> bool:
+        try:
+            self._checked_level_dbfs(*self._read(recording))
+        except (Unusable, InputError):  # measuring meets it again, and reports it
+            return False
+        return True
+
+    def _uneven_cutoff(self, recordings: list[Recording], rate_hz: int) -> tuple[int, Path] | None:
+        """The lowest cutoff in Hz and its file, if only some recordings have it. No header tells of upsampling."""
         # At random, since a fixed stride could meet only one class.
-        surveyed = np.random.default_rng(0).permutation(len(ids))[:_SURVEYED]
-        ends_hz = []
-        for recording in cohort.subset(ids[surveyed]).rows():
+        surveyed = np.random.default_rng(0).permutation(len(recordings))[:_SURVEYED]
+        cutoffs = []
+        for recording in (recordings[row] for row in surveyed):
             path = self.sources(recording)[0]
             info = probe_audio(path)
+            if info.duration_s < max(self.shortest_s, self.min_duration_s) or info.rate_hz < rate_hz:
+                continue  # it will be excluded
             start = _leading(audio_blocks(path, info, channel=self._channel(recording), block_frames=_SURVEY_FRAMES))
-            ends_hz.append(cutoff_hz(resample(start, info.rate_hz, rate_hz), rate_hz) or rate_hz // 2)
-        lowest_hz = min(ends_hz)
-        narrow = sum(end_hz * _SHARED_BAND <= lowest_hz for end_hz in ends_hz)
-        return lowest_hz if 2 <= narrow < len(ends_hz) else None
+            cutoffs.append((cutoff_hz(resample(start, info.rate_hz, rate_hz), rate_hz) or rate_hz // 2, path))
+        if not cutoffs:
+            return None
+        lowest_hz, path = min(cutoffs)
+        narrow = sum(end_hz * _SHARED_BAND <= lowest_hz for end_hz, _ in cutoffs)
+        return (lowest_hz, path) if 2 <= narrow < len(cutoffs) else None
 
     def sources(self, recording: Recording) -> list[Path]:
         path = recording.path
@@ -130,6 +168,7 @@ class AudioExtractor(Extractor):
 
     def measure(self, recording: Recording) -> Measured:
         samples, native_hz = self._read(recording)
+        level_dbfs = self._checked_level_dbfs(samples, native_hz)
         rate_hz = self.rate_hz or min(native_hz, self.highest_rate_hz)
         # Passing through this rate cuts the band off.
         narrow_hz = rate_hz if self.band_hz in (None, rate_hz // 2) else 2 * self.band_hz
@@ -138,29 +177,47 @@ class AudioExtractor(Extractor):
                 f"recorded at a sample rate below the {narrow_hz} Hz that these features were set up for; "
                 "train with a lower features.rate_hz to use it"
             )
-        if len(samples) < self.min_duration_s * native_hz:
-            raise Unusable(f"shorter than {self.min_duration_s:g} s (features.min_duration_s)")
-        if len(samples) < self.shortest_s * native_hz:
-            raise Unusable(f"shorter than {self.shortest_s:g} s")
-        level_dbfs, loudest_dbfs = levels_dbfs(samples, native_hz)
-        if loudest_dbfs < QUIETEST_DBFS:
-            raise Unusable(f"nearly silent: its loudest 0.2 s is below {QUIETEST_DBFS:g} dBFS")
         common = resample(resample(samples, native_hz, narrow_hz), narrow_hz, rate_hz)
         if self.clean:
             common = enhance.clean(common, rate_hz=rate_hz)
             if len(common) < self.shortest_s * rate_hz:
                 raise Unusable(f"shorter than {self.shortest_s:g} s once its blanks are trimmed")
         measured = self.analyse(common, rate_hz)
-        facts = {
+        conditions = measure_conditions(samples, native_hz, band_hz=narrow_hz // 2)
+        codec = _codec(probe_audio(self.sources(recording)[0]))
+        clipped = clipped_percent(samples)
+        facts: dict[str, float | str] = {
             "sample_rate_hz": float(native_hz),
             "duration_s": len(samples) / native_hz,
             "level_dbfs": level_dbfs,
-            "clipped_percent": clipped_percent(samples),
+            "clipped_percent": clipped,
+            "codec": codec,
+            **conditions.facts,
         }
         notes = tuple(measured.notes)
-        if facts["clipped_percent"] > CLIPPED_LIMIT_PERCENT:
+        if clipped > CLIPPED_LIMIT_PERCENT:
             notes += ("clipped, which distorts shimmer, noise and spectral measures",)
-        return replace(measured, facts=facts | dict(measured.facts), fingerprint=fingerprint(samples), notes=notes)
+        if codec == LOSSLESS and max(samples.max(), -samples.min()) > 1:  # a lossy codec overshoots by itself
+            notes += ("samples beyond full scale, so its level cannot be compared with that of other recordings",)
+        return replace(
+            measured,
+            facts=facts | dict(measured.facts),
+            fingerprint=fingerprint(samples),
+            notes=notes,
+            details={"floors": conditions.floors, **measured.details},
+        )
+
+    def _checked_level_dbfs(self, samples: Float32s, rate_hz: int) -> float:
+        """The level of a recording that is long and loud enough to measure."""
+        if len(samples) < self.min_duration_s * rate_hz:
+            raise Unusable(f"shorter than {self.min_duration_s:g} s (features.min_duration_s)")
+        if len(samples) < self.shortest_s * rate_hz:
+            duration_ms = 1000 * len(samples) // rate_hz
+            raise Unusable(f"shorter than {self.shortest_s:g} s: it lasts {duration_ms / 1000:g} s")
+        level_dbfs, loudest_dbfs = levels_dbfs(samples, rate_hz)
+        if loudest_dbfs < QUIETEST_DBFS:
+            raise Unusable(f"nearly silent: its loudest 0.2 s is below {QUIETEST_DBFS:g} dBFS")
+        return level_dbfs
 
     def confirms_copy(self, first: Recording, second: Recording) -> bool:
         """Whether two recordings with one fingerprint hold the same signal, but for gain and rounding."""
@@ -180,6 +237,12 @@ class AudioExtractor(Extractor):
 
     def _read(self, recording: Recording) -> tuple[Float32s, int]:
         return read_audio(self.sources(recording)[0], channel=self._channel(recording))
+
+
+def _codec(info: AudioInfo) -> str:
+    """All the ways to store samples of 16 bits or more unchanged are one category."""
+    encoding = info.encoding.lower()
+    return LOSSLESS if _LOSSLESS_ENCODINGS.match(encoding) else encoding
 
 
 def _leading(blocks: Iterator[Float32s]) -> Float32s:

@@ -34,9 +34,9 @@ class Measured:
 
     values: pd.DataFrame
     """Floats, one row per recording, window or frame. A measure that could not be taken is NaN."""
-    facts: Mapping[str, float] = field(default_factory=dict)
-    """What needs no voice, for the confounder baseline: ``sample_rate_hz``, ``duration_s``, ``level_dbfs``,
-    ``clipped_percent``, ``image_width_px``, ``image_height_px``."""
+    facts: Mapping[str, float | str] = field(default_factory=dict)
+    """How the recording was made, such as ``sample_rate_hz`` or ``codec``. Each becomes a covariate, and text a
+    category, so none may follow the voice."""
     fingerprint: str | None = None
     """Equal for equal decoded signals. The file's bytes are compared in any case."""
     notes: tuple[str, ...] = ()
@@ -128,6 +128,9 @@ class Extractor(ABC):
     name: ClassVar[str]
     version: ClassVar[int] = 1
     """Raise it when the same input and settings give other values."""
+    facts_version: ClassVar[int] = 0
+    """Raise it when only the facts, notes or details change. Cached recordings are measured again, and stored models
+    stay valid."""
     rows: ClassVar[Rows] = "recording"
     suffixes: ClassVar[tuple[str, ...]] = ()
     """The files to take from a folder, in lower case with the dot."""
@@ -157,6 +160,10 @@ class Extractor(ABC):
     def confirms_copy(self, first: Recording, second: Recording) -> bool:
         """Whether two recordings with equal fingerprints hold one signal, where a fingerprint is only a sketch."""
         return True
+
+    def mismatches(self, recording: Recording) -> list[str]:
+        """Flags for a new recording that does not suit these settings, which were settled on a training cohort."""
+        return []
 
     def assemble(self, measured: Mapping[str, Measured], cohort: Cohort) -> Mapping[str, pd.DataFrame]:
         """The rows that models see, by recording id. It may combine one subject's recordings, never two subjects'."""

@@ -39,6 +39,8 @@ class Cache:
         content = digest(contents[:1], recording.source, recording.channel or 0)
         given = {name: getattr(recording, name, recording.extra.get(name)) for name in extractor.uses}
         version = [extractor.version, self.code] if self.code else extractor.version
+        if extractor.facts_version:
+            version = [version, extractor.facts_version]
         key = digest(FORMAT_VERSION, type(extractor).__qualname__, version, extractor, content, contents, given)
         entry = self.folder and self.folder / "features" / extractor.name / f"{key}.arrays"
         stored = entry and load_arrays(entry)
@@ -79,6 +81,12 @@ def _pack(measured: Measured) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
 def _unpack(values: np.ndarray, about: dict[str, Any]) -> Measured | Unusable:
     if "unusable" in about:
         return Unusable(about["unusable"])
-    facts = {name: np.nan if value is None else value for name, value in about["facts"].items()}
+    facts = {name: _fact(value) for name, value in about["facts"].items()}
     table = pd.DataFrame(values, columns=column_index(tuple(about["columns"])), copy=False)
     return Measured(table, facts, about["fingerprint"], tuple(about["notes"]), about["details"])
+
+
+def _fact(stored: float | str | None) -> float | str:
+    if isinstance(stored, str):
+        return stored
+    return np.nan if stored is None else float(stored)

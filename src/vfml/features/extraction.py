@@ -84,7 +84,7 @@ class Extraction:
         return Examples(
             features=_stack(tables),
             cohort=self.cohort.subset(list(tables)),
-            facts=pd.DataFrame([measured[id_].facts for id_ in tables], index=list(tables), dtype=float),
+            facts=pd.DataFrame([measured[id_].facts for id_ in tables], index=list(tables)),
             excluded=excluded.assign(reason=list(reasons.values())),
             extractor=self.extractor,
             measured=measured,

@@ -9,17 +9,8 @@ from vfml.evaluation.calibration import Calibration
 from vfml.evaluation.nested import Nested
 from vfml.evaluation.result import Result
 from vfml.evaluation.units import Units
-from vfml.features.base import Examples
 from vfml.prediction.model import Model
-from vfml.prediction.novelty import Familiar
-
-
-def _as_measured(examples: Examples) -> pd.DataFrame:
-    """The recordings' facts. A sample rate above that of the analysis made no difference."""
-    rate_hz = getattr(examples.extractor, "rate_hz", None)
-    if rate_hz is None or "sample_rate_hz" not in examples.facts:
-        return examples.facts
-    return examples.facts.assign(sample_rate_hz=examples.facts["sample_rate_hz"].clip(upper=rate_hz))
+from vfml.prediction.novelty import Familiar, conditions_of
 
 
 def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
@@ -55,7 +46,7 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
         calibration=Calibration(
             *(np.vstack([getattr(part, item.name) for part in calibrations]) for item in fields(Calibration))
         ),
-        familiar=Familiar.of(examples.features.groupby(level=0).mean(), _as_measured(examples)),
+        familiar=Familiar.of(examples.features.groupby(level=0).mean(), conditions_of(examples)),
         fingerprints=sorted({key for keys in examples.fingerprints.values() for key in keys}),
         simulated=result.simulated,
     )

@@ -23,7 +23,7 @@ from vfml.evaluation.result import Result
 from vfml.evaluation.target import Target
 from vfml.features.base import Examples, Extractor
 from vfml.notebook import Summarised
-from vfml.prediction.novelty import Familiar
+from vfml.prediction.novelty import Familiar, conditions_of
 from vfml.store.files import read_versioned, write_json
 
 FORMAT_VERSION = 1
@@ -196,7 +196,11 @@ class Model(Summarised):
         strata = self.strata_of(examples.cohort)[ids]
         table = Target(self.classes).table(*self.scores(examples.features, unit, strata)).set_axis(ids)
         means = examples.features.reindex(columns=self.features).groupby(unit).mean().set_axis(ids)
-        flags = self.familiar.flags(means, examples.facts)
+        flags = self.familiar.flags(means, conditions_of(examples))
+        if self.extractor is not None:
+            recordings = {recording.id: recording for recording in examples.cohort.rows()}
+            for raised, id_ in zip(flags, ids, strict=True):
+                raised += self.extractor.mismatches(recordings[id_])
         if self.by:
             for row in np.flatnonzero(~strata.astype(str).isin(self.strata)):
                 flags[row].append(f"no model for this {self.by}, so one fitted on everyone was used")

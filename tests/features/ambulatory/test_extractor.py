@@ -150,6 +150,15 @@ def test_a_model_with_spl_gets_from_an_uncalibrated_file_only_what_no_line_chang
         np.testing.assert_allclose(new[name], old[name], atol=1e-3)
 
 
+@pytest.mark.parametrize(("trained", "flag"), [({"spl_offset_db": 110}, "no SPL"), ({}, "an SPL")])
+def test_a_day_that_is_not_calibrated_as_in_training_is_flagged(tmp_path, trained, flag):
+    cohort = cohort_of(tmp_path, [dict(trained), dict(trained)])
+    settled, like = SHORT.settle(cohort), cohort.rows()[0]
+    assert settled.mismatches(like) == []
+    unlike = Recording.of(like.path) if trained else Recording.of(like.path, spl_offset_db=110)
+    assert [words[:6] for words in settled.mismatches(unlike)] == [flag]
+
+
 def test_a_calibration_recording_gives_the_line_and_keys_the_cache(tmp_path):
     rows = [{"calibration": "glides.wav", "mic_offset_db": 110} for _ in range(2)]
     means = []

@@ -68,7 +68,7 @@ def days_of(cohort: Cohort, measured: Mapping[str, Measured]) -> list[Day]:
 
     Any other file is a day of its own. Files lie at their ``start`` if all of the day's have one, else end to end.
     """
-    durations = {id_: measured[id_].facts["duration_s"] for id_ in measured}
+    durations = {id_: float(measured[id_].facts["duration_s"]) for id_ in measured}
     groups: dict[tuple[str | None, str, str | None], list[Recording]] = defaultdict(list)
     for recording in (row for row in cohort.rows() if row.id in measured):
         start = start_of(recording)

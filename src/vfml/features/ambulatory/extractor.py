@@ -184,6 +184,18 @@ class Ambulatory(Sensor, Extractor):
             doses = set(DOSES) if sensor.sex else doses | {"radiated_dose_j"}
         return [name for name in DOSES if name in doses] + sorted(measures)
 
+    def mismatches(self, recording: Recording) -> list[str]:
+        measures, flags = set(self.measures or ()), []
+        lacking = measures - set(replace(self, use_spl=True)._available(recording))
+        if "spl_db" in lacking:
+            flags.append("no SPL calibration, which the training recordings had")
+        if lacking.intersection(AIRFLOW_MEASURES):
+            flags.append("no airflow calibration, which the training recordings had")
+        calibrated = self.on(recording).has_spl or "level_dbfs" in lacking  # a frame table may give SPL itself
+        if calibrated and "level_dbfs" in measures and "spl_db" not in measures:
+            flags.append("an SPL calibration, which the model cannot use: it was trained on uncalibrated levels")
+        return flags
+
     def sources(self, recording: Recording) -> list[Path]:
         sensor = self.on(recording)
         named = (sensor.calibration, sensor.calibration_mic, sensor.airflow)

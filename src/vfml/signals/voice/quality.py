@@ -4,12 +4,12 @@ from math import ceil, log10
 
 import numpy as np
 
-from vfml.signals.arrays import Float32s, frames, without_mean
+from vfml.signals.arrays import Float32s, Floats, frames, without_mean
 
 _LOUD_STEPS, _LOUD_STEP_S = 10, 0.02
-_STEP_HZ, _BINS_PER_STEP, _LOWEST_CUTOFF_HZ = 250, 5, 3000
+STEP_HZ, _BINS_PER_STEP, LOWEST_CUTOFF_HZ = 250, 5, 3000
 # Over 750 Hz. Real vowels fall by up to about 25 dB, and upsampled ones by 30 to 80 dB.
-_CLIFF_DB, _CLIFF_STEPS = 30.0, 3
+CLIFF_DB, _CLIFF_STEPS = 30.0, 3
 _SKETCH_BITS, _SKETCH_SAMPLES = 32, 2**12
 # Rounding to 16 bits, with dither, leaves an error of half a step.
 _ROUNDING = 2.0**-15
@@ -36,22 +36,26 @@ def clipped_percent(samples: Float32s) -> float:
 
 def cutoff_hz(samples: Float32s, rate_hz: int) -> int | None:
     """Where the spectrum ends in a cliff, as after upsampling or a telephone line. No voice falls that steeply."""
-    size = round(rate_hz * _BINS_PER_STEP / _STEP_HZ)
-    steps = int(0.9 * rate_hz / 2 / _STEP_HZ)
-    first = _LOWEST_CUTOFF_HZ // _STEP_HZ - 2  # a cutoff is placed two steps after the top of its cliff
+    size = round(rate_hz * _BINS_PER_STEP / STEP_HZ)
+    steps = int(0.9 * rate_hz / 2 / STEP_HZ)
+    first = LOWEST_CUTOFF_HZ // STEP_HZ - 2  # a cutoff is placed two steps after the top of its cliff
     if len(samples) < size or steps <= first + 2 * _CLIFF_STEPS:
         return None
     power = (np.abs(np.fft.rfft(frames(samples, size, size) * np.kaiser(size, 12))) ** 2).sum(axis=0)
     power = power[: steps * _BINS_PER_STEP].reshape(steps, -1).sum(axis=1)
     level_db = 10 * np.log10(power + power.max() * 1e-12 + 1e-30)
+    fall_db = cliffs_db(level_db)[0][first : -2 * _CLIFF_STEPS]
+    return LOWEST_CUTOFF_HZ + int(fall_db.argmax()) * STEP_HZ if fall_db.max() > CLIFF_DB else None
+
+
+def cliffs_db(level_db: Floats) -> tuple[Floats, Floats]:
+    """For each step of a spectrum: how far it falls for good within the next 750 Hz, and to what level."""
     highest_beyond_db = np.maximum.accumulate(level_db[::-1])[::-1]
-    # For each step from `first` on: its level, and the highest from one and from two cliffs' widths above it.
-    top_db = level_db[first : -2 * _CLIFF_STEPS]
-    foot_db = highest_beyond_db[first + _CLIFF_STEPS : -_CLIFF_STEPS]
-    further_db = highest_beyond_db[first + 2 * _CLIFF_STEPS :]
+    steps = np.arange(len(level_db))
+    foot_db = highest_beyond_db.take(steps + _CLIFF_STEPS, mode="clip")
+    further_db = highest_beyond_db.take(steps + 2 * _CLIFF_STEPS, mode="clip")
     # A cliff ends in a floor, while the slope above a last formant goes on.
-    fall_db = (top_db - foot_db) - (foot_db - further_db)
-    return _LOWEST_CUTOFF_HZ + int(fall_db.argmax()) * _STEP_HZ if fall_db.max() > _CLIFF_DB else None
+    return (level_db - foot_db) - (foot_db - further_db), foot_db
 
 
 def fingerprint(samples: Float32s) -> str:
