@@ -4,6 +4,7 @@ import av
 import cv2
 import numpy as np
 import pytest
+from audio_files import write_encoded
 
 from vfml.datasets.bagls import read_bagls
 from vfml.datasets.simulated_video import write_video
@@ -26,6 +27,51 @@ def test_files_written_by_opencv(tmp_path, name, codec, colour):
     assert (video.shape, video.colour, video.count) == ((128, 96), colour, 40)
     expected = np.array(frames, float) if colour else np.array(frames, float)[..., 0]
     assert np.abs(np.array(list(video.frames())) - expected).mean() < 5
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"),
+    {
+        ".avi": "mjpeg",
+        ".mp4": "libx264",
+        ".mov": "mpeg4",
+        ".mkv": "ffv1",
+        ".m4v": "mpeg4",
+        ".mpg": "mpeg2video",
+        ".wmv": "wmv2",
+    }.items(),
+)
+def test_every_container(tmp_path, suffix, codec):
+    write_video(path := tmp_path / f"a{suffix}", FRAMES[:8], codec)
+    assert np.abs(np.array(list(Video.open(path).frames()), float) - FRAMES[:8]).mean() < 5
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pixels", "options"),
+    [("a.avi", "rawvideo", "gray", {}), ("a.gif", "gif", "gray", {}), ("a.webm", "vp9", "yuv420p", {"lossless": "1"})],
+)
+def test_lossless_video_is_read_exactly(tmp_path, name, codec, pixels, options):
+    grey = np.array(FRAMES[:8])[..., 0]
+    with av.open(str(tmp_path / name), "w") as container:
+        stream = container.add_stream(codec, rate=25, width=96, height=128, pix_fmt=pixels, options=options)
+        for frame in grey:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame.copy(), "gray")))
+        container.mux(stream.encode())
+    rounding = 0 if pixels == "gray" else 1  # YUV has fewer grey levels
+    np.testing.assert_allclose(list(Video.open(tmp_path / name).frames()), grey.astype(float), atol=rounding)
+
+
+def test_a_tag_need_not_be_utf8(tmp_path):
+    write_video(path := tmp_path / "a.avi", FRAMES[:3])
+    content = path.read_bytes()
+    assert b"Lavf" in content
+    path.write_bytes(content.replace(b"Lavf", "Müll".encode("latin-1")))
+    assert len(list(Video.open(path).frames())) == 3
+
+
+def test_sound_alone_is_no_video(tmp_path):
+    with pytest.raises(InputError, match=r"holds no video.*features=voice"):
+        Video.open(write_encoded(tmp_path / "a.mp4", np.zeros(8000), 8000, "aac"))
 
 
 def test_a_sequence_counts_as_people_do_and_scales_twelve_bits_once(tmp_path):
@@ -58,14 +104,6 @@ def test_matroska_is_checked_against_its_duration(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=r"cut short|corrupt"):
         list(Video.open(path).frames())
-
-
-def test_uncompressed_avi_is_read_exactly(tmp_path):
-    with av.open(str(tmp_path / "a.avi"), "w") as container:
-        stream = container.add_stream("rawvideo", rate=30, width=96, height=128, pix_fmt="gray")
-        for frame in FRAMES:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame[..., 0].copy(), "gray")))
-    assert np.array_equal(list(Video.open(tmp_path / "a.avi").frames()), np.array(FRAMES)[..., 0])
 
 
 def test_a_playlist_in_disguise_opens_no_other_file(tmp_path, monkeypatch):

@@ -50,11 +50,11 @@ def write_video(path: Path, frames: Iterable[Image], codec: str = "mjpeg") -> No
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=25, options={"qmin": "3", "qmax": "3", "flags": "+bitexact"})
         assert isinstance(stream, av.VideoStream)
-        stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+        stream.codec_context.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
         stream.codec_context.thread_count = 1
         for index, image in enumerate(frames):
             if not index:
-                stream.height, stream.width = image.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = image.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24" if image.ndim == 3 else "gray")))
         container.mux(stream.encode())
 

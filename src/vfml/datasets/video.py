@@ -11,6 +11,7 @@ import numpy as np
 from natsort import natsorted
 from numpy.typing import NDArray
 
+from vfml.datasets.decoders.ffmpeg import open_media
 from vfml.errors import InputError
 from vfml.progress import track
 from vfml.signals.arrays import Image
@@ -200,8 +201,7 @@ def _decode_video(path: Path, grey: bool) -> Iterator[tuple[Image, int]]:
     remedy = "Copy or export it again, or leave it out."
     done = 0
     try:
-        # As an open file, so that a playlist in disguise cannot send FFmpeg to other files or the network.
-        with path.open("rb") as file, av.open(file, "r", options={"protocol_whitelist": "none"}) as container:
+        with path.open("rb") as file, open_media(file) as container:
             if not container.streams.video:
                 raise InputError(f"{path} holds no video. For sound, choose a feature set such as features=voice.")
             stream = container.streams.video[0]

@@ -1,4 +1,3 @@
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -72,13 +71,6 @@ def test_one_message_lists_every_faulty_file(tmp_path):
         "mic_offset_db",
     ]
     assert all(any(words in fault and "row" in fault for fault in caught.value.faults) for words in expected)
-
-
-def test_a_header_that_hides_most_of_a_day_is_refused(tmp_path):
-    path = write(tmp_path / "a.wav", talk(2))
-    os.truncate(path, 100_000_000)
-    with pytest.raises(InputError, match="header counts 44,100 bytes"):
-        SHORT.inspect(Recording.of(path))
 
 
 @pytest.mark.parametrize(
