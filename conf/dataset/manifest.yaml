@@ -1,9 +1,19 @@
+# One row for each file. docs/cohorts.md describes these and further settings.
 _target_: vfml.datasets.manifest.read_manifest
 path: ???
+sheet: []              # the visible sheet that has the columns
+file: null             # null takes the column with the usual name, if there is one
 subject: subject
 subject_pattern: null  # a regular expression whose first group is the subject
 label: label
+label_pattern: null
 positive: null
-pair: null             # the column 'pair', if there is one
+pair: null
+session: null
+age: null
+sex: null
+device: null
+task: null
+missing: []            # codes for no value, such as [999,-99]
 ignore: []
 keep: []

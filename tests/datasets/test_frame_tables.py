@@ -50,6 +50,17 @@ def test_faulty_tables_are_named(tmp_path, text, fault):
         read_frames(tmp_path / "a.csv")
 
 
+def test_a_labs_own_headers(tmp_path):
+    table = pd.DataFrame({"Freq (Hz)": [200.0, 0, 210], "spl_15cm": 75.0, "spl_db": 0.0})
+    table.iloc[:, :2].to_csv(tmp_path / "a.csv", index=False)
+    table.to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(InputError, match=r"""features.columns='\{f0_hz:"Freq \(Hz\)",spl_db:spl_15cm\}'"""):
+        table_columns(tmp_path / "a.csv")
+    for name in ("a.csv", "a.parquet"):
+        frames = read_frames(tmp_path / name, {"f0_hz": "Freq (Hz)", "spl_db": "spl_15cm"})
+        assert (frames.rows.tolist(), frames.level_db.tolist()) == ([0, 2], [75] * 3)
+
+
 @pytest.fixture
 def release(tmp_path):
     (tmp_path / "Features").mkdir()

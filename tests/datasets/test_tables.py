@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from vfml import InputError, read_features
-from vfml.datasets import tables
+from vfml.datasets import grids
 from vfml.datasets.tables import read_table, to_numbers, write_table
 
 
@@ -97,7 +97,7 @@ def test_workbook_with_a_title_on_its_second_sheet_and_parquet(clean, tmp_path):
         ("subject,label,x\na,1,2\nb,0,3\n\nc,0,oops\n", "row 5: 'oops' in column 'x' is not a number"),
         ("subject;label;x\na;1;1,234\nb;0;2,345\n", "row 2: the comma in '1,234'"),
         ("subject;label;x\na;1;1,5\nb;0;2.5\n", "row 2: the comma in '1,5'"),
-        ("subject,label,x,y\na,1,1,(2.5)\nb,0,2,(3.1)\n", r"row 2: '\(2.5\)'.*dataset.ignore='y'"),
+        ("subject,label,x,y\na,1,1,(2.5)\nb,0,2,(3.1)\n", r"row 2: '\(2.5\)'.*dataset.ignore=y"),
         ("subjekt,label,x\na,1,2\nb,0,3\n", "no column 'subject'. Did you mean 'subjekt'"),
         ("subject,label,x\n07,1,2\n7,1,3\n8,0,1\n", "rows 2 and 3.*leading zeros"),
         ("subject,label,x\na,1,2\na,0,3\n", "rows 2 and 3.*'session'"),
@@ -115,7 +115,7 @@ def test_what_is_wrong_or_ambiguous_is_named(content, message, tmp_path):
 
 
 def test_a_table_past_the_limit_is_refused(tmp_path):
-    (tmp_path / "wide.csv").write_text(("x," * tables.MAX_COLUMNS + "y\n") * 2)
+    (tmp_path / "wide.csv").write_text(("x," * grids.MAX_COLUMNS + "y\n") * 2)
     with pytest.raises(InputError, match="limit is 50,000"):
         read_table(tmp_path / "wide.csv")
     book = openpyxl.Workbook()

@@ -7,8 +7,8 @@ from typing import Any
 
 from vfml.cli.build import build_function, target_of
 from vfml.cli.config import Settings
-from vfml.datasets.cohort import Cohort, CohortError
-from vfml.datasets.manifest import NoLabels, read_features
+from vfml.datasets.cohort import Cohort, CohortError, NoLabels
+from vfml.datasets.manifest import read_features, read_manifest
 from vfml.datasets.simulation import Simulation
 from vfml.errors import InputError
 from vfml.kinds import kind_of_model
@@ -47,7 +47,7 @@ def load_cohort(settings: Settings, *, needs_labels: bool = True, study: Study |
         try:
             dataset = _made(settings, "dataset")
         except NoLabels:
-            if needs_labels:
+            if needs_labels or target_of(settings["dataset"], "dataset") not in (read_manifest, read_features):
                 raise
             dataset = _made(settings, "dataset", label=None)
     except CohortError as error:

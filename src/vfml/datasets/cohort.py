@@ -1,6 +1,7 @@
 """A cohort: one validated row per recording. It loads no signal."""
 
 import html
+import os
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -9,15 +10,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from natsort import index_natsorted, natsorted
+import pyarrow as pa
+import pyarrow.compute as pc
+from natsort import natsorted
 
 from vfml.datasets import columns
-from vfml.datasets.identity import identity_faults
+from vfml.datasets.cells import MISSING, row_fault, rows_named, some
+from vfml.datasets.identity import identity_faults, label_faults
 from vfml.errors import InputError, suggest
-from vfml.store.keys import row_digests
+from vfml.store.keys import row_hashes
 
 _MOST_CLASSES_SHOWN = 5
-_MOST_PATH_HINTS = 20  # each one lists a folder
+_MOST_DIGITS = 32  # of a number within an id, for sorting: a whole UUID
 
 
 @dataclass(frozen=True)
@@ -74,6 +78,8 @@ class Cohort:
         Stands for a table's content, whichever of its columns are ignored.
     dropped : pandas.DataFrame
         The recordings that the reader left out, by id, with subject, label and reason.
+    notes : tuple of str
+        A sentence for each thing that the reader left out or assumed, such as a row of totals or another sheet.
 
     Examples
     --------
@@ -92,6 +98,7 @@ class Cohort:
     left_out: Mapping[str, str] = field(default_factory=dict)
     table_key: str | None = None
     dropped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["subject", "label", "reason"]))
+    notes: tuple[str, ...] = ()
 
     def __repr__(self) -> str:
         summary = f"{len(self.recordings)} recordings"
@@ -220,6 +227,10 @@ class CohortError(InputError):
     usable: Cohort | None = None
 
 
+class NoLabels(CohortError):
+    """The labels are absent or unfit for a study. Measuring and predicting can do without them."""
+
+
 def make_cohort(
     frame: pd.DataFrame,
     *,
@@ -232,6 +243,8 @@ def make_cohort(
     keep: Sequence[str] = (),
     source: object = None,
     faults: Sequence[str] = (),
+    notes: Sequence[str] = (),
+    remedy: columns.Remedy = columns.no_remedy,
 ) -> Cohort:
     """Validate rows with the standard column names, and raise every fault at once.
 
@@ -258,6 +271,10 @@ def make_cohort(
         The file that messages name; ``name`` by default.
     faults
         Faults that the caller has already found, to be raised with the others.
+    notes
+        Sentences about what the caller left out or assumed.
+    remedy
+        Given a column's name and its cells at fault, it returns a sentence that offers the caller's own settings.
 
     Returns
     -------
@@ -271,96 +288,147 @@ def make_cohort(
     ('control', 'patient')
     """
     source = source or name
-    faults = list(faults)
-    rows = frame.copy()
-    for column in rows.columns.intersection(columns.TEXT):
-        rows[column] = columns.clean_text(rows[column])
+    rows, faults, notes = frame.copy(deep=False), list(faults), list(notes)
+    for role in rows.columns.intersection(columns.TEXT):
+        rows[role] = columns.clean_text(frame[role], role, vouched=role in keep)
     if "sex" in rows:
-        rows["sex"], wrong = columns.clean_sex(rows["sex"], source)
+        rows["sex"], wrong = columns.clean_sex(frame["sex"], source, remedy)
         faults += wrong
-    for column in rows.columns.intersection(list(columns.NUMBERS)):
-        rows[column], wrong = columns.clean_number(rows[column], source)
+    for role in rows.columns.intersection(list(columns.NUMBERS)):
+        rows[role], wrong = columns.clean_number(frame[role], source, remedy)
         faults += wrong
     if "simulated" in rows:
-        simulated |= bool(columns.clean_text(rows.pop("simulated")).str.casefold().isin(["true", "1", "yes"]).any())
-    for column in ["subject", "label"] if labelled else ["subject"]:
-        empty = rows.index[rows[column].isna()]
-        faults += [f"{source}, row {row}: the {column} is empty. Fill it in or remove the row." for row in empty]
-    if table is not None:
-        rows["id"] = row_digests(table)  # by content, so that shuffling the rows of a table changes nothing
-    else:
+        simulated |= bool(columns.clean_text(rows.pop("simulated")).str.lower().isin(["true", "1", "yes"]).any())
+    notes += _notes_on_missing(frame, rows)
+    faults += _empty_faults(frame, rows, "subject", source, remedy)
+    of_labels = _empty_faults(frame, rows, "label", source, remedy) if labelled else []
+    if table is None:
         rows["origin"] = [f"{source}, row {row}" for row in rows.index]
         if "path" in rows:
-            rows, wrong = _locate(rows, (folder or Path()).absolute())
+            rows, wrong = _locate(rows, (folder or Path()).absolute(), source, remedy)
             faults += wrong
-    faults += identity_faults(rows, source, check_numbering="subject" not in keep)
+    faults += identity_faults(rows, source, keep, remedy)
 
     classes: tuple[str, ...] = ()
     if labelled and rows["label"].notna().any():
+        of_labels += label_faults(rows, source, remedy)
         try:
             rows["label"], classes = _classes(rows["label"], positive, source)
         except InputError as error:
-            faults += error.faults
-    rows = _in_order(rows, by_content=table is not None)
-    ids = pd.Index(rows.pop("id"), name="recording")
-    if table is not None:
-        ids = pd.Index([f"row{number}" for number in range(len(rows))], name="recording")
-        table = table.loc[rows.index].set_axis(ids)
-    cohort = Cohort(rows.set_axis(ids), name, classes, simulated, table, folder, tuple(keep))
-    if faults or not len(rows):
-        failure = CohortError(*faults or [f"{source} lists no recordings. Check the path and any filters."])
+            if len(rows) == len(frame) and not of_labels:  # else the lacking class may be among the faulty rows
+                of_labels += error.faults
+    rows, table = _in_order(rows, table)
+    cohort = Cohort(rows, name, classes, simulated, table, folder, tuple(keep), notes=tuple(notes))
+    if faults or of_labels or not len(rows):
+        all_faults = [*faults, *of_labels] or [f"{source} lists no recordings. Check the path and any filters."]
+        failure = NoLabels(*all_faults) if of_labels else CohortError(*all_faults)
         failure.usable = cohort
         raise failure
     return cohort
 
 
-def _locate(rows: pd.DataFrame, folder: Path) -> tuple[pd.DataFrame, list[str]]:
+def _notes_on_missing(written: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
+    """Where a number was taken for a missing value, or a word for "missing" was taken for a subject."""
+    notes = []
+    for role in rows.columns.intersection([*columns.TEXT, "sex", "age"]):
+        cells = written.loc[rows[role].isna().to_numpy(), role].dropna().astype(str)
+        if len(codes := cells[cells.str.fullmatch(r"-?\d[\d.]*")]):
+            notes.append(f"The {role} {some(codes.unique())} is read as missing, in {rows_named(codes.index)}.")
+    subjects = pd.Series(rows["subject"].unique())
+    if len(words := subjects[subjects.str.lower().isin(MISSING)]):
+        notes.append(f"The subject {some(words.tolist())} is read as a person's id, and not as a missing one.")
+    return notes
+
+
+def _empty_faults(
+    written: pd.DataFrame, rows: pd.DataFrame, role: str, source: object, remedy: columns.Remedy
+) -> list[str]:
+    cells = written.loc[rows[role].isna().to_numpy(), role].astype(str).fillna("")
+    if cells.empty:
+        return []
+    fault = f"the {role} is '{cells.iloc[0]}', which means missing" if cells.iloc[0] else f"the {role} is empty"
+    return [row_fault(source, cells.index, fault, remedy(role, cells) or "Fill it in or remove the row.")]
+
+
+def find_file(written: object, folder: Path) -> Path | None:
+    """The file or folder that a cell names, if it exists."""
+    text = str(written).strip().replace("\\", "/")
+    # macOS writes an accent as a character of its own.
+    spellings = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
+    paths = (folder / os.path.expanduser(spelling) for spelling in spellings if spelling)  # noqa: PTH111
+    return next(filter(os.path.exists, paths), None)  # unlike Path's, these two take any text without an exception
+
+
+def _locate(rows: pd.DataFrame, folder: Path, source: object, remedy: columns.Remedy) -> tuple[pd.DataFrame, list[str]]:
     """Rows whose file exists and is listed once, with absolute paths and an id."""
-    faults, paths, ids = [], {}, {}
-    seen: dict[tuple[Path, str], object] = {}
+    written = rows["path"].astype(str).fillna("").str.strip()
     channels = rows.get("channel", pd.Series(np.nan, rows.index))
-    listed = zip(rows.index, rows["path"].fillna(""), channels, rows["origin"], strict=True)
-    for row, written, channel, origin in listed:
-        text = str(written).strip().replace("\\", "/")
-        path = folder / Path(text).expanduser()
-        if not text.isascii() and not path.exists():  # macOS writes an accent as a character of its own
-            spellings = (folder / unicodedata.normalize(form, text) for form in ("NFC", "NFD"))
-            path = next((other for other in spellings if other.exists()), path)
-        if not text:
-            faults.append(f"{origin}: the path is empty. Fill it in or remove the row.")
+    paths, ids, absent, repeats = {}, {}, [], {}
+    seen: dict[tuple[Path, str], object] = {}
+    for row, cell, channel in zip(rows.index, written, channels, strict=True):
+        path = find_file(cell, folder)
+        if path is None:
+            absent.append(row)
             continue
-        if not path.exists():
-            neighbours = path.parent.glob("*") if len(faults) < _MOST_PATH_HINTS else []
-            near = suggest(path.name, (file.name for file in neighbours))
-            hint = near if near.startswith("Did") else f"Paths are relative to {folder}."
-            faults.append(f"{origin}: '{written}' does not exist. {hint} Correct the path or remove the row.")
+        first_row = seen.setdefault((path.resolve(), f"{channel:g}" if channel > 0 else "0"), row)
+        if first_row != row:
+            repeats[row] = first_row
             continue
-        signal = path.resolve(), str(channel)
-        if signal in seen:
-            faults.append(f"{origin}: '{written}' is already listed in row {seen[signal]}. Remove one of the two rows.")
-            continue
-        seen[signal], paths[row] = row, path
         short = path.relative_to(folder) if path.is_relative_to(folder) else path
-        ids[row] = short.as_posix() + (f"#{channel:g}" if channel > 0 else "")
+        paths[row], ids[row] = path, short.as_posix() + (f"#{channel:g}" if channel > 0 else "")
+    faults = _path_faults(written.loc[absent], folder, source, remedy)
+    if repeats:
+        row = next(iter(repeats))
+        fault = f"'{written[row]}' is already listed in row {repeats[row]}"
+        faults.append(row_fault(source, list(repeats), fault, "Remove one of the two rows."))
     located = rows.loc[list(paths)].assign(path=pd.Series(paths, dtype=object))
     return located if "id" in rows else located.assign(id=pd.Series(ids, dtype=str)), faults
 
 
-def _in_order(rows: pd.DataFrame, *, by_content: bool) -> pd.DataFrame:
-    """Sorted as people count, so that S2 precedes S10 with or without leading zeros.
+def _path_faults(cells: pd.Series, folder: Path, source: object, remedy: columns.Remedy) -> list[str]:
+    """One message for the empty ones of ``cells``, and one for those that name no file."""
+    faults = []
+    if len(empty := cells[cells == ""]):
+        advice = remedy("path", empty) or "Fill it in or remove the row."
+        faults.append(row_fault(source, empty.index, "the path is empty", advice))
+    if len(absent := cells[cells != ""]):
+        path = Path(absent.iloc[0].replace("\\", "/"))
+        parent = find_file(path.parent, folder)
+        near = suggest(path.name, (file.name for file in parent.glob("*"))) if parent else ""
+        hint = near if near.startswith("Did") else f"Paths are relative to {folder}."
+        advice = remedy("path", absent) or "Correct the path or remove the row."
+        faults.append(row_fault(source, absent.index, f"'{absent.iloc[0]}' does not exist", f"{hint} {advice}"))
+    return faults
 
-    Sessions play no part, since they are often dates, whose spelling must not change the result.
+
+def _in_order(rows: pd.DataFrame, table: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Both indexed by recording id and sorted as people count, so that S2 precedes S10.
+
+    A subject's rows of a table are sorted by content, so that shuffling them changes nothing. Sessions play no part,
+    since they are often dates, whose spelling must not change the result.
     """
 
     def rank(column: str) -> np.ndarray:
         codes, values = pd.factorize(rows[column].fillna(""))
-        return np.argsort(index_natsorted(values.tolist(), key=str.casefold))[codes]
+        ranks = np.argsort(_natural_order(values))
+        return ranks.astype(np.min_scalar_type(len(ranks)))[codes]  # NumPy sorts small types far faster
 
-    keys = [rank("subject")]
-    if by_content and "label" in rows:
-        keys.append(rank("label"))
-    keys.append(np.array(rows["id"].tolist()) if by_content else rank("id"))
-    return rows.iloc[np.lexsort(keys[::-1])]  # lexsort takes its main key last
+    if table is None:
+        ordered = rows.iloc[np.lexsort([rank("id"), rank("subject")])]  # lexsort takes its main key last
+        return ordered.set_index("id").rename_axis("recording"), None
+    table = table if table.index.equals(rows.index) else table.loc[rows.index]
+    by_content = np.argsort(row_hashes(table))
+    keys = [rank(column)[by_content] for column in ("label", "subject") if column in rows]
+    order = by_content[np.lexsort(keys)]
+    ids = "row" + pd.Index(pa.array(np.arange(len(rows))).cast(pa.string()), dtype=str, name="recording")
+    return rows.drop(columns="id", errors="ignore").take(order).set_axis(ids), table.take(order).set_axis(ids)
+
+
+def _natural_order(names: pd.Index) -> np.ndarray:
+    """The order that natsort gives, which itself takes 50 microseconds a name. Numbers are padded to one length."""
+    text = pa.array(names.astype(str).str.casefold().str.normalize("NFD"))
+    padded = pc.replace_substring_regex(text, r"\d+", "\x01" + "0" * _MOST_DIGITS + r"\0")  # \x01 precedes any letter
+    return np.asarray(pc.sort_indices(pc.replace_substring_regex(padded, rf"\x010*(\d{{{_MOST_DIGITS}}})", "\x01\\1")))
 
 
 def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[pd.Series, tuple[str, ...]]:
@@ -376,4 +444,4 @@ def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[p
         raise InputError(f"{source} has no label '{positive}' (dataset.positive). {suggest(str(positive), names)}")
     others = [name for name in names if name != match]
     rest = others[0] if len(others) == 1 else f"not {match}"
-    return labels.mask(labels.isin(others), rest), (rest, match)
+    return (labels if others == [rest] else labels.mask(labels.isin(others), rest)), (rest, match)

@@ -1,5 +1,7 @@
 """Tables of 50 ms frames, which can stand in for waveforms: Parquet, delimited text, and NeckVibe's MAT files."""
 
+import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -8,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from vfml.datasets.tables import header_key, read_header, read_table, to_numbers
-from vfml.errors import InputError
+from vfml.datasets.cells import header_key, some
+from vfml.datasets.tables import find_column, read_header, read_table, table_to_numbers
+from vfml.errors import InputError, require_choice
 from vfml.signals.ambulatory.airflow import AIRFLOW_MEASURES
 from vfml.signals.ambulatory.frames import MEASURES, PAUSED, STATES, UNVOICED, VOICED, Frames
 from vfml.signals.ambulatory.source import FRAME_S, FRAMES_PER_S
@@ -21,7 +24,6 @@ ROW_GROUP = 2**18
 
 _MEASURES = (*MEASURES, *AIRFLOW_MEASURES, "closing_quotient", "harmonic_richness_db")
 _COLUMNS = ("time_s", "voiced", "recording_on", "spl_db", "level_dbfs", *_MEASURES)
-_PITCH = ("f0_hz", "fo")
 _NECKVIBE = {
     "recordingon": "recording_on",
     "fo": "f0_hz",
@@ -39,7 +41,9 @@ _NECKVIBE = {
     "ibif_h1h2": "flow_h1_h2_db",
     "ibif_hrf": "harmonic_richness_db",
 }
+_LIKELY = {"f0_hz": "f0|fo|freq|pitch", "spl_db": "spl|level|db|intens"}  # only ever offered in a message
 _Columns = Mapping[str, NDArray[np.generic]]
+_Headers = Mapping[str, str]
 
 
 def write_frames(frames: Frames, path: Path) -> None:
@@ -68,21 +72,25 @@ def _table(columns: _Columns) -> pa.Table:
     return pa.table(dict(columns), metadata={"format_version": str(FORMAT_VERSION)})
 
 
-def table_columns(path: Path) -> set[str]:
+def table_columns(path: Path, headers: _Headers | None = None) -> set[str]:
     """The known columns that a frame table has, after refusing one that lacks the needed ones."""
-    return set(_read(path, header_only=True))
+    return set(_read(path, headers or {}, header_only=True))
 
 
-def read_frames(path: Path) -> Frames:
+def read_frames(path: Path, headers: _Headers | None = None) -> Frames:
     """Read a table with ``f0_hz``, ``spl_db`` or ``level_dbfs``, and any other columns that ``extract`` writes.
 
     Without ``voiced``, a frame is voiced where f0 is above 0. Without ``time_s``, rows follow each other. Times with
     no row are paused if the table lists any unvoiced frames, and silent if it lists voiced frames only.
+    ``headers`` gives the table's own name for any of those columns.
     """
-    columns = _read(path, header_only=False)
+    columns = _read(path, headers or {}, header_only=False)
     if len({len(values) for values in columns.values()}) > 1:
         sizes = ", ".join(f"{name} has {len(values)}" for name, values in columns.items())
         raise InputError(f"{path}: every measure needs one value for each frame, but {sizes}. Export the file again.")
+    for flag in ("voiced", "recording_on"):
+        if flag in columns and np.isnan(columns[flag]).all():  # else the whole day would be silent
+            del columns[flag]
     level_db = columns["spl_db" if "spl_db" in columns else "level_dbfs"].astype(np.float32)
     if not len(level_db):
         raise InputError(f"{path}: the table has no frames. Export it again, or remove it from the cohort.")
@@ -121,12 +129,14 @@ def _positions(path: Path, time_s: NDArray[np.generic], only_voiced: bool) -> ND
     return np.asarray(at.astype(np.int64) + lead)
 
 
-def _read(path: Path, *, header_only: bool) -> dict[str, NDArray[np.generic]]:
+def _read(path: Path, headers: _Headers, *, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    for ours in headers:
+        require_choice("A key of features.columns", ours, _COLUMNS)
     if not path.is_file():
         raise InputError(f"{path}: no such file. Correct the path, or remove it from the cohort.")
     reader = {".parquet": _read_parquet, ".mat": _read_mat}.get(path.suffix.lower(), _read_text)
     try:
-        columns = reader(path, header_only)
+        return reader(path, headers, header_only)
     except (InputError, MemoryError):
         raise
     except NotImplementedError:
@@ -135,22 +145,36 @@ def _read(path: Path, *, header_only: bool) -> dict[str, NDArray[np.generic]]:
         raise InputError(
             f"{path}: the file is empty, truncated or not a frame table ({error}). Export it again."
         ) from None
-    if "f0_hz" not in columns or not {"spl_db", "level_dbfs"} & columns.keys():
-        raise InputError(
-            f"{path}: a frame table needs the column f0_hz, and spl_db or level_dbfs. Of the known columns it has "
-            f"{', '.join(columns) or 'none'}. Rename its columns as in the frames.parquet that `vfml extract` writes."
-        )
-    return columns
 
 
-def _known(names: list[str]) -> dict[str, str]:
+def _known(path: Path, names: list[str], headers: _Headers) -> dict[str, str]:
     """Our name for each column that has one. A bare ``level`` is SPL only in NeckVibe's own layout."""
     aliases = _NECKVIBE if "fo" in names else {}
     ours = {name: aliases.get(header_key(name), header_key(name)) for name in names}
-    return {name: known for name, known in ours.items() if known in _COLUMNS}
+    known = {name: our_name for name, our_name in ours.items() if our_name in _COLUMNS}
+    for our_name, header in headers.items():
+        if column := find_column(names, header):  # a cohort may mix a lab's tables with ours
+            known = {name: other for name, other in known.items() if other != our_name} | {column: our_name}
+    present = set(known.values()) | ({"spl_db"} if "level_dbfs" in known.values() else set())
+    if absent := [our_name for our_name in _LIKELY if our_name not in present]:
+        guesses = {
+            our_name: next((name for name in names if re.search(_LIKELY[our_name], name, re.IGNORECASE)), "NAME")
+            for our_name in absent
+        }
+        example = ",".join(f"{our_name}:{_in_braces(name)}" for our_name, name in {**headers, **guesses}.items())
+        raise InputError(
+            f"{path}: a frame table needs the column f0_hz, and spl_db or level_dbfs. It has {some(names)}. "
+            f"Name its own, as in features.columns={shlex.quote(f'{{{example}}}')}."
+        )
+    return known
 
 
-def _read_parquet(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+def _in_braces(name: str) -> str:
+    """Hydra takes a plain word as it is, and anything else in quotes."""
+    return name if name.isidentifier() and name.isascii() else f'"{name}"'
+
+
+def _read_parquet(path: Path, headers: _Headers, header_only: bool) -> dict[str, NDArray[np.generic]]:
     with pq.ParquetFile(path) as file:
         version = int((file.schema_arrow.metadata or {}).get(b"format_version", 0))
         if version > FORMAT_VERSION:
@@ -162,7 +186,7 @@ def _read_parquet(path: Path, header_only: bool) -> dict[str, NDArray[np.generic
                 f"{path} has {file.metadata.num_rows:,} frames, and the limit is 14 days. Split it by day."
             )
         columns = {}
-        for name, known in _known(file.schema_arrow.names).items():
+        for name, known in _known(path, file.schema_arrow.names, headers).items():
             kind = pa.float64() if known == "time_s" else pa.float32()
             columns[known] = (
                 np.empty(0) if header_only else file.read([name], use_threads=False)[0].cast(kind).to_numpy()
@@ -170,28 +194,28 @@ def _read_parquet(path: Path, header_only: bool) -> dict[str, NDArray[np.generic
         return columns
 
 
-def _read_mat(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+def _read_mat(path: Path, headers: _Headers, header_only: bool) -> dict[str, NDArray[np.generic]]:
     from scipy.io import loadmat, whosmat
 
-    names = _known([name for name, shape, _ in whosmat(path) if np.prod(shape)])
+    names = _known(path, [name for name, shape, _ in whosmat(path) if np.prod(shape)], headers)
     if header_only:
         return {known: np.empty(0) for known in names.values()}
     stored = loadmat(path, variable_names=list(names))
     return {known: np.ravel(stored[name]).astype(float, copy=False) for name, known in names.items()}
 
 
-def _read_text(path: Path, header_only: bool) -> dict[str, NDArray[np.generic]]:
+def _read_text(path: Path, headers: _Headers, header_only: bool) -> dict[str, NDArray[np.generic]]:
+    expect = [*_COLUMNS, "fo", *headers.values()]
     if header_only:  # a day's table takes seconds to parse, and every file's columns are needed before any is measured
-        return {known: np.empty(0) for known in _known(read_header(path, expect=_PITCH)).values()}
-    table = read_table(path, expect=_PITCH)
-    columns, faults = {}, []
-    for name, known in _known(list(table)).items():
-        cells = table[name]
+        return {known: np.empty(0) for known in _known(path, read_header(path, expect=expect), headers).values()}
+    table = read_table(path, expect=expect)
+    names = _known(path, list(table), headers)
+    for name, known in names.items():
         if known in ("voiced", "recording_on"):
-            cells = cells.str.casefold().replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
-        numbers, wrong = to_numbers(cells, path)
-        columns[known] = numbers.to_numpy()
-        faults += wrong[:5]
+            table[name] = (
+                table[name].astype(str).str.lower().replace({"true": "1", "false": "0", "yes": "1", "no": "0"})
+            )
+    numbers, faults = table_to_numbers(table[list(names)], path)
     if faults:
         raise InputError(*faults)
-    return columns
+    return {known: numbers[name].to_numpy() for name, known in names.items()}

@@ -1,9 +1,11 @@
 """Signs that a cohort's subject ids do not say who is who. Each would let one person reach both sides of a split."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Collection
 
 import pandas as pd
+
+from vfml.datasets.cells import row_fault, some
+from vfml.datasets.columns import Remedy
 
 _NUMBERED = (
     r"^(.+)[_\-. ][^_\-. ]+$",  # S01_2, S01-take2
@@ -16,39 +18,81 @@ _LEAST_SHARE = 0.5  # of the rows, whose stem another row shares
 _MOST_TAKES_PER_STEM_COUNT = 3  # a few stems with very many ids each are groups or sites too
 _MOST_TAKES = 12  # for one person, where the labels give no support
 _MANY_PEOPLE = 12  # this many stems with one label each are people, whatever their endings
+_LARGEST_PAIR = 3  # times the usual size: a larger one collects everybody who has no match
 
 
-def identity_faults(rows: pd.DataFrame, source: object, *, check_numbering: bool) -> list[str]:
+def identity_faults(rows: pd.DataFrame, source: object, keep: Collection[str], remedy: Remedy) -> list[str]:
     """A message for each doubt about the ``subject`` column of ``rows``, whose index gives the row numbers."""
     rows = rows[rows["subject"].notna()]
-    faults = []
     subjects = rows["subject"].drop_duplicates()
-    unpadded = subjects.map(lambda name: re.sub(r"(?<!\d)0+(?=\d)", "", name))
-    for _, alike in subjects[unpadded.duplicated(keep=False)].groupby(unpadded):
-        faults.append(
-            f"{source}, rows {alike.index[0]} and {alike.index[1]}: subjects '{alike.iloc[0]}' and '{alike.iloc[1]}' "
-            "differ only in leading zeros. If they are one person, spell the id one way; if not, rename one."
-        )
-    for where, first, second in _conflicts(rows, "pair", ["subject"]):
-        faults.append(f"{source}, {where} is in pairs '{first}' and '{second}'. Give each subject one pair.")
-    for where, first, second in _conflicts(rows, "label", ["subject", "session"] if "session" in rows else ["subject"]):
-        faults.append(
-            f"{source}, {where} is both '{first}' and '{second}'. Correct the label or, if it changed between "
-            "visits, tell them apart in a 'session' column."
-        )
-    if check_numbering and len(subjects) == len(rows):
+    faults = [] if "similar_ids" in keep else _similar_ids(subjects, source, remedy)
+    if len(rounded := subjects[subjects.str.fullmatch(r"\d([.,]\d{1,5})?E\+\d\d")]):
+        fault = f"Excel has rounded the id to '{rounded.iloc[0]}', so that people cannot be told apart"
+        faults.append(row_fault(source, rounded.index, fault, "Use the workbook itself, or format the ids as text."))
+    if "pair" in rows:
+        faults += _pair_faults(rows, source, "pair" in keep, remedy)
+    if "subject" not in keep and len(subjects) == len(rows):
         faults += _numbered_recordings(rows, source)
     return faults
 
 
-def _conflicts(rows: pd.DataFrame, column: str, within: list[str]) -> Iterator[tuple[str, str, str]]:
-    """For each group of rows that should agree on ``column`` and does not: where it is, and two of its values."""
-    if column not in rows:
-        return
-    distinct = rows.dropna(subset=column).drop_duplicates([*within, column])
-    for _, group in distinct[distinct.duplicated(within, keep=False)].groupby(within, dropna=False):
-        where = f"rows {group.index[0]} and {group.index[1]}: subject '{group['subject'].iloc[0]}'"
-        yield where, group[column].iloc[0], group[column].iloc[1]
+def label_faults(rows: pd.DataFrame, source: object, remedy: Remedy) -> list[str]:
+    """One message for all the subjects who have two labels in one session."""
+    conflicts = disagreeing(rows, "label", ["subject", "session"] if "session" in rows else ["subject"])
+    if conflicts.empty:
+        return []
+    advice = remedy("conflicts", conflicts["subject"]) or "If it changed between visits, add a 'session' column."
+    return [f"{source}, {_first_conflict(conflicts, 'label', 'is both')} Correct the label. {advice}"]
+
+
+def disagreeing(rows: pd.DataFrame, column: str, within: list[str]) -> pd.DataFrame:
+    """The first row with each value of ``column``, in the groups that should have one value and have several."""
+    distinct = rows[[*within, column]].dropna(subset=["subject", column]).drop_duplicates()
+    return distinct[distinct.duplicated(within, keep=False)].sort_values(within, kind="stable")
+
+
+def id_skeletons(subjects: pd.Series) -> pd.Series:
+    """What is left of ids when ``S001``, ``S-001`` and ``S 1`` are alike, while ``S1_11`` and ``S11_1`` are not."""
+    numbers_marked = subjects.str.lower().str.replace(r"0*(\d+)", r"<\1>", regex=True)
+    return numbers_marked.str.replace(r"[ _.,/#:-]", "", regex=True)
+
+
+def _first_conflict(conflicts: pd.DataFrame, column: str, verb: str) -> str:
+    subjects, values = conflicts["subject"].unique(), conflicts[column]
+    others = f" Likewise {some(subjects[1:])}." if len(subjects) > 1 else ""
+    return (
+        f"rows {values.index[0]} and {values.index[1]}: subject '{subjects[0]}' {verb} "
+        f"'{values.iloc[0]}' and '{values.iloc[1]}'.{others}"
+    )
+
+
+def _similar_ids(subjects: pd.Series, source: object, remedy: Remedy) -> list[str]:
+    skeletons = id_skeletons(subjects)
+    alike = subjects[skeletons[skeletons.duplicated(keep=False)].sort_values(kind="stable").index]
+    if alike.empty:
+        return []
+    others = f" Likewise {some(alike.iloc[2:].tolist())}." if len(alike) > 2 else ""
+    advice = remedy("similar_ids", alike) or "If they are one person, spell the id one way; if not, rename one."
+    return [
+        f"{source}, rows {alike.index[0]} and {alike.index[1]}: subjects '{alike.iloc[0]}' and '{alike.iloc[1]}' "
+        f"differ only in leading zeros or punctuation.{others} {advice}"
+    ]
+
+
+def _pair_faults(rows: pd.DataFrame, source: object, vouched: bool, remedy: Remedy) -> list[str]:
+    conflicts = disagreeing(rows, "pair", ["subject"])
+    if len(conflicts):
+        return [f"{source}, {_first_conflict(conflicts, 'pair', 'is in pairs')} Give each subject one pair."]
+    pairs = rows.dropna(subset="pair").drop_duplicates("subject")["pair"]
+    sizes = pairs.value_counts()
+    if vouched or len(sizes) < 3 or sizes.iloc[0] <= max(_LARGEST_PAIR * sizes.iloc[1:].median(), sizes.iloc[1]):
+        return []
+    members = pairs[pairs == sizes.index[0]]
+    advice = remedy("pair", members) or "If they have no match, leave their pair empty."
+    return [
+        f"{source}, row {members.index[0]}: pair '{sizes.index[0]}' holds {len(members)} subjects, "
+        f"and most pairs hold {sizes.iloc[1:].median():g}. {advice}"
+    ]
 
 
 def _numbered_recordings(rows: pd.DataFrame, source: object) -> list[str]:

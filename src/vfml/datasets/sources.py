@@ -9,7 +9,7 @@ from natsort import natsorted
 
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_features, read_manifest
-from vfml.datasets.tables import find_column, read_table
+from vfml.datasets.tables import find_column, open_table
 from vfml.errors import InputError
 
 CohortLike: TypeAlias = Cohort | pd.DataFrame | Path | str
@@ -19,7 +19,7 @@ def as_cohort(source: CohortLike) -> Cohort:
     """A table with the standard column names is a manifest if it has the column ``path``, and else ready features."""
     if isinstance(source, Cohort):
         return source
-    table = source if isinstance(source, pd.DataFrame) else read_table(source, expect=["path", "subject", "label"])
+    table = source if isinstance(source, pd.DataFrame) else open_table(source, expect=["subject", "label", "path"])
     return read_manifest(source) if find_column(table.columns, "path") else read_features(source)
 
 

@@ -9,7 +9,7 @@ from vfml.datasets import columns
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
 from vfml.datasets.sources import CohortLike, cohort_of_files
-from vfml.datasets.tables import as_cells, find_column, read_table, to_numbers
+from vfml.datasets.tables import find_column, read_table, table_to_numbers
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.base import Examples
@@ -101,16 +101,10 @@ def _feature_columns(model: Model, table: pd.DataFrame, source: object) -> list[
 
 def _cohort_of_rows(model: Model, source: Path | str | pd.DataFrame) -> Cohort:
     """A table's rows in their own order, with no need for subjects or labels."""
-    if isinstance(source, pd.DataFrame):
-        name, path, cells = "The DataFrame", None, as_cells(source)
-    else:
-        name = path = str(source)
-        cells = read_table(source, expect=model.features)
-    features, faults = [], []
-    for column in _feature_columns(model, cells, name):
-        numbers, wrong = to_numbers(cells[column], name)
-        features.append(numbers)
-        faults += wrong
+    path = None if isinstance(source, pd.DataFrame) else str(source)
+    name = path or "The DataFrame"
+    cells = read_table(source, expect=model.features)
+    features, faults = table_to_numbers(cells[_feature_columns(model, cells, name)], name)
     rows = pd.DataFrame({"path": path, "row": cells.index}, cells.index)
     for role in filter(None, ["subject", "session", model.by]):
         header = find_column(cells, role)
@@ -122,4 +116,4 @@ def _cohort_of_rows(model: Model, source: Path | str | pd.DataFrame) -> Cohort:
     if faults:
         raise InputError(*faults)
     ids = pd.Index([f"row{row}" for row in cells.index])
-    return Cohort(rows.set_axis(ids), name, table=pd.concat(features, axis=1).set_axis(ids))
+    return Cohort(rows.set_axis(ids), name, table=features.set_axis(ids))

@@ -14,6 +14,7 @@ import xxhash
 from vfml.store.files import plain
 
 _INSTALLED = tuple(sysconfig.get_path(place) for place in ("stdlib", "purelib", "platlib"))
+_ROWS_AT_ONCE = 2048  # they stay in the processor's cache
 
 
 def digest(*parts: Any) -> str:
@@ -28,12 +29,28 @@ def digest(*parts: Any) -> str:
     return state.hexdigest()
 
 
+def row_hashes(table: Any) -> np.ndarray:
+    """A 64-bit number for each row of numbers, to 7 digits, so that saving a table again does not change it."""
+    table = np.asarray(table)
+    hashes = np.empty(len(table), np.uint64)
+    for first in range(0, len(table), _ROWS_AT_ONCE):
+        with np.errstate(over="ignore"):
+            rows = np.asarray(table[first : first + _ROWS_AT_ONCE], np.float32, order="C") + np.float32(0)  # -0 is 0
+        rows[np.isnan(rows)] = np.nan
+        as_bytes = rows.view(f"V{4 * rows.shape[1]}").ravel().tolist() if rows.size else [b""] * len(rows)
+        hashes[first : first + len(rows)] = np.fromiter(map(xxhash.xxh3_64_intdigest, as_bytes), np.uint64, len(rows))
+    return hashes
+
+
 def row_digests(table: Any) -> list[str]:
-    """A key for each row of numbers, to 7 digits, so that saving a table again does not change it."""
-    with np.errstate(over="ignore"):
-        rows = np.asarray(table, np.float32, order="C") + np.float32(0)  # -0 becomes 0
-    rows[np.isnan(rows)] = np.nan
-    return [xxhash.xxh3_64_hexdigest(row.data) for row in rows]
+    """``row_hashes`` as text."""
+    return row_hashes(table).astype(">u8").tobytes().hex(" ", 8).split()
+
+
+def table_digest(table: Any) -> str:
+    """A key for rows of numbers in any order. It is ``digest(sorted(row_digests(table)))``, without the lists."""
+    listed = np.sort(row_hashes(table)).astype(">u8").tobytes().hex(" ", 8).replace(" ", '", "')
+    return xxhash.xxh3_128_hexdigest(f'["{listed}"]'.encode())
 
 
 def file_digest(path: Path) -> str:

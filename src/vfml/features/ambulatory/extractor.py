@@ -63,6 +63,8 @@ class Ambulatory(Sensor, Extractor):
         The rate of analysis. By default 11,025 Hz, or the cohort's lowest rate if that is less.
     band_hz
         Set for a cohort with several sample rates: nothing above it is measured.
+    columns
+        A frame table's own headers, such as ``{"f0_hz": "freq", "spl_db": "spl_15cm"}``.
     start
         For ``extract`` of one file: when it starts, as in the manifest's column.
     profile
@@ -97,10 +99,13 @@ class Ambulatory(Sensor, Extractor):
     use_spl: bool = True
     rate_hz: int | None = None
     band_hz: float | None = None
+    columns: Mapping[str, str] | None = None
     start: str | None = None
     profile: bool = True
 
     def __post_init__(self) -> None:
+        if not isinstance(self.columns or {}, Mapping):
+            raise InputError(f"features.columns is {self.columns!r}. Write it like features.columns='{{f0_hz:freq}}'.")
         if self.measures is not None:
             measures = [self.measures] if isinstance(self.measures, str) else self.measures
             object.__setattr__(self, "measures", tuple(measures))
@@ -130,7 +135,7 @@ class Ambulatory(Sensor, Extractor):
         if recording.path is None:
             return
         if _is_table(recording):
-            frame_tables.table_columns(recording.path)
+            frame_tables.table_columns(recording.path, self.columns)
             return
         rate_hz, least_hz = probe_stream(recording.path, recording.channel).rate_hz, self.rate_hz or LEAST_RATE_HZ
         if rate_hz < least_hz:
@@ -173,7 +178,7 @@ class Ambulatory(Sensor, Extractor):
         """The doses and frame measures that a recording can give, found without measuring it."""
         sensor = self.on(recording)
         if recording.path is not None and _is_table(recording):
-            measures = frame_tables.table_columns(recording.path) - {"time_s", "voiced", "recording_on"}
+            measures = frame_tables.table_columns(recording.path, self.columns) - {"time_s", "voiced", "recording_on"}
         elif _is_table(recording):  # a simulated one
             measures = {"spl_db", *MEASURES} - {"subharmonic_peak"}
         else:
@@ -208,7 +213,8 @@ class Ambulatory(Sensor, Extractor):
         sensor = self.on(recording)
         line = sensor.spl_line() if self.use_spl else None
         if _is_table(recording):
-            frames = recording.source.frames() if recording.path is None else frame_tables.read_frames(recording.path)
+            path = recording.path
+            frames = recording.source.frames() if path is None else frame_tables.read_frames(path, self.columns)
             if line and not frames.calibrated:
                 frames = frames.with_spl(line, self.spl_limits_db)
             return frames, None
