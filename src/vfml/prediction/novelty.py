@@ -17,11 +17,14 @@ _NOISE_MARGINS_DB = {
     **dict.fromkeys(BACKGROUND_BANDS_HZ, 6.0),
     "hiss_db": 6.0,
     "floor_above_f0_db": 4.0,
-    "floor_below_f0_db": 10.0,
+    "floor_around_f0_db": 5.0,
 }
 _HUM_MARGIN_DB, _REVERBERATION_FACTOR, _CLIPPING_FACTOR, _BANDWIDTH_FACTOR = 15.0, 1.5, 2.0, 0.85
 # What white or pink noise gives when it is about 25 dB below the voice.
 _NOISY_DB = {"background_mid_db": -38.0, "background_high_db": -42.0, "hiss_db": -48.0}
+_FLOOR_BANDS, _HIGH_FLOOR_SD = 2, 2.4
+_NOISY = "noisy, and the model does not say whether its training recordings were"
+_NARROW = "narrow in bandwidth, and the model does not say whether its training recordings were"
 
 Limit = tuple[str, str, float, float]
 """A flag's words, the condition that raises it, and the least and greatest value that do not."""
@@ -81,9 +84,18 @@ class Familiar:
             if name in conditions:
                 outside = (conditions[name] < low) | (conditions[name] > high)
                 tests[words] = tests.get(words, False) | outside.to_numpy()
+        if "band_filled" in conditions and "band_filled" not in self.usual:
+            tests[_NOISY] = tests.get(_NOISY, False) | self._high_floor(recordings)
         if self.codecs and "codec" in conditions:
             tests["a codec that no training recording had"] = ~conditions["codec"].isin(self.codecs).to_numpy()
         return [[words for words, raised in tests.items() if raised[row]] for row in range(len(recordings))]
+
+    def _high_floor(self, recordings: pd.DataFrame) -> np.ndarray:
+        """Noise as the voice set shows it, for an older model: the valleys of the highest bands are filled."""
+        columns = np.flatnonzero(recordings.columns.str.fullmatch(r"band\d+_floor_db"))[-_FLOOR_BANDS:]
+        if not len(columns):
+            return np.zeros(len(recordings), bool)
+        return np.asarray(_z_scores(recordings, self.centre, self.spread)[:, columns].min(axis=1) > _HIGH_FLOOR_SD)
 
     def _limits(self) -> list[Limit]:
         ranges, limits = self.facts | self.usual, []
@@ -120,12 +132,16 @@ class Familiar:
 
 def _limits_without_training() -> list[Limit]:
     """For a model that does not record its training set's conditions: what is poor by any standard."""
-    unknown = "and the model does not say whether its training recordings were"
-    limits = [(f"noisy, {unknown}", name, -np.inf, level_db) for name, level_db in _NOISY_DB.items()]
-    return [*limits, (f"narrow in bandwidth, {unknown}", "band_filled", _BANDWIDTH_FACTOR, np.inf)]
+    limits = [(_NOISY, name, -np.inf, level_db) for name, level_db in _NOISY_DB.items()]
+    return [*limits, (_NARROW, "band_filled", _BANDWIDTH_FACTOR, np.inf)]
 
 
 def _distances(recordings: pd.DataFrame, centre: list[float], spread: list[float]) -> np.ndarray:
     """Root mean square z-score."""
+    return np.sqrt((_z_scores(recordings, centre, spread) ** 2).mean(axis=1))
+
+
+def _z_scores(recordings: pd.DataFrame, centre: list[float], spread: list[float]) -> np.ndarray:
+    """(recordings, features), with 0 for what is missing."""
     z = (recordings.to_numpy(float) - centre) / np.where(np.array(spread) > 0, spread, np.inf)
-    return np.sqrt((np.clip(np.nan_to_num(z), -_FAR_SD, _FAR_SD) ** 2).mean(axis=1))
+    return np.asarray(np.clip(np.nan_to_num(z), -_FAR_SD, _FAR_SD))

@@ -33,6 +33,8 @@ _FRAME_S, _BINS_PER_STEP = 0.02, 5
 _FLAT_SHARE = 0.9
 # Above the formants, a low cliff counts if it ends in digital silence. Only breathy voices have room for a high one.
 _ABOVE_FORMANTS_HZ, _LOW_CLIFF_DB, _EDGE_DB = 7000, 15.0, 10.0
+# Further up, where a codec cuts depends on the voice. All such cutoffs count as this one.
+_CODEC_EDGE_HZ = 15_000.0
 _LOUD_FRAMES, _ACTIVE_RANGE_DB = 10, 15.0
 # Per kHz. Rounding to 16 bits with dither gives -102 dBFS at a rate of 8 kHz, and less at higher rates.
 _DIGITAL_SILENCE_DBFS = -101.0
@@ -57,8 +59,8 @@ class Conditions:
     facts: dict[str, float]
     """What the voice plays no part in. docs/voice.md defines each."""
     floors: dict[str, float]
-    """The lowest level of the spectrum below and above f0, which no steady noise can exceed. These need no pause, but
-    a breathy voice raises them. They serve to compare a recording with a model's training set, never as covariates."""
+    """The lowest level of the spectrum above f0, and its mean with that below f0. They need no pause, but a breathy
+    voice raises them too. They serve to compare a recording with a model's training set, never as covariates."""
 
 
 def measure_conditions(samples: Float32s, rate_hz: int, *, band_hz: int | None = None) -> Conditions:
@@ -86,8 +88,8 @@ def measure_conditions(samples: Float32s, rate_hz: int, *, band_hz: int | None =
         "hiss_db": _hiss_db(floor),
         "hum_db": low.hum_db(),
     }
-    in_band = floor[: (band_hz or rate_hz) // 1000]
-    floors = {"floor_below_f0_db": low.floor_db(), "floor_above_f0_db": float(decibels(in_band.min()))}
+    above_f0_db = float(decibels(floor[: (band_hz or rate_hz) // 1000].min()))
+    floors = {"floor_above_f0_db": above_f0_db, "floor_around_f0_db": (low.floor_db() + above_f0_db) / 2}
     return Conditions(facts, floors)
 
 
@@ -155,7 +157,7 @@ def _bandwidth_hz(spectrum: Floats, rate_hz: int) -> float:
     # The edge is judged from the top, since the foot lies wherever the voice's own level puts it.
     edge = np.flatnonzero(level_db >= level_db[tops[0]] - _EDGE_DB)[-1] + 1
     edge_hz = float(edge * STEP_HZ)
-    return edge_hz if edge_hz < _FLAT_SHARE * rate_hz / 2 else rate_hz / 2
+    return min(edge_hz, _CODEC_EDGE_HZ) if edge_hz < _FLAT_SHARE * rate_hz / 2 else rate_hz / 2
 
 
 def _floor(density: Float32s) -> Floats:
@@ -182,7 +184,9 @@ def _from_pauses(density: Float32s, active: Bools, voice_power: float) -> dict[s
     voice = formant_density[active].mean(axis=0)
     is_speech = _is_speech(level_db - decibels(voice.mean()))
     longest_frames = np.diff(runs(pause)).max(initial=0)
-    if longest_frames < (1 if is_speech else _VOWEL_PAUSE_FRAMES):
+    # Where the pauses around a vowel were silenced, the quietest stretch that is left is often a breath.
+    silenced = np.count_nonzero(~live) >= _VOWEL_PAUSE_FRAMES
+    if not longest_frames or (not is_speech and (longest_frames < _VOWEL_PAUSE_FRAMES or silenced)):
         return facts
     if _is_voice(formant_density[pause].mean(axis=0), voice):
         return facts
@@ -279,7 +283,8 @@ class _LowSpectrum:
         power = float(self.between(tone_hz * (1 - _MAINS_TOLERANCE), tone_hz * (1 + _MAINS_TOLERANCE)).max())
         reach_hz = max(_HUM_SURROUND_HZ, 4 * self.resolution_hz)
         surround = np.sort(self.between(tone_hz - reach_hz, tone_hz + reach_hz))
-        if power < surround[-1] or power < surround[len(surround) // 2] * 10 ** (_HUM_PROMINENCE_DB / 10):
+        is_peak = power >= self.between(tone_hz - 2 * self.resolution_hz, tone_hz + 2 * self.resolution_hz).max()
+        if not is_peak or power < surround[len(surround) // 2] * 10 ** (_HUM_PROMINENCE_DB / 10):
             return 0.0
         could_be_f0 = power > self.between(*_FIRST_HARMONIC_HZ).max() * 10 ** (-_FIRST_HARMONIC_RANGE_DB / 10)
         return 0.0 if harmonic > 1 and could_be_f0 else power
