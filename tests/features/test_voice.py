@@ -14,6 +14,7 @@ from vfml.datasets.meei import read_meei
 from vfml.engine import Engine
 from vfml.errors import InputError, Unusable
 from vfml.evaluation.result import evaluate
+from vfml.evaluation.splits import CV
 from vfml.features.extraction import extract
 from vfml.features.voice import VoiceFeatures
 from vfml.signals.resampling import resample
@@ -185,3 +186,23 @@ def test_every_real_format_is_measured_or_refused_with_its_reason(data):
         else:
             extractor.inspect(Recording.of(path))
             assert np.isfinite(extractor.measure(Recording.of(path)).values["cpps_db"]).all()
+
+
+@pytest.mark.parametrize(("snr_db", "hnr_db", "finding"), [(30, 25, "confounded"), (45, 8, "voice")])
+def test_a_noisy_room_is_not_voice_and_a_breathy_voice_is(tmp_path, snr_db, hnr_db, finding):
+    rng, rows = np.random.default_rng(0), []
+    for subject in range(30):
+        label, snr, hnr = ("patient", snr_db, hnr_db) if subject % 2 else ("control", 45, 25)
+        voice = Vowel(rng.uniform(100, 240), 0.4, 0.5, 3, hnr + rng.normal(0, 2)).render(16_000, rng)
+        samples = np.pad(voice / voice.std(), (3200, 0)) + rng.normal(0, 10 ** (-snr / 20), 9600)
+        soundfile.write(tmp_path / f"{subject}.wav", rng.uniform(0.05, 0.1) * samples, 16_000)
+        rows.append({"path": str(tmp_path / f"{subject}.wav"), "subject": subject, "label": label})
+    result = evaluate(pd.DataFrame(rows), cv=CV(folds=3), search="none", permutations=39, engine=Engine(1))
+    assert (result.auc > 0.9, result.finding) == (True, finding)
+
+
+def test_the_codec_is_a_fact(tmp_path):
+    for seed, name in enumerate(["a.flac", "b.ogg", "c.wav"]):
+        soundfile.write(tmp_path / name, replace(VOWEL, f0_hz=110 + 40 * seed).render(16_000, seed), 16_000)
+    examples = extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))
+    assert examples.facts["codec"].tolist() == ["lossless", "VORBIS in OGG", "lossless"]

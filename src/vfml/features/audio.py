@@ -33,8 +33,7 @@ from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, 
 CLIPPED_LIMIT_PERCENT = 0.1
 QUIETEST_DBFS = -70.0
 LOSSLESS = "lossless"
-# As libsndfile and FFmpeg name them.
-_LOSSLESS_ENCODINGS = re.compile(r"pcm_[suf]?(16|24|32|64)|float|double|flac|alac|wavpack|wmalossless")
+_LOSSLESS_ENCODINGS = re.compile(r"PCM_(16|24|32)|FLOAT|DOUBLE|ALAC|WAVPACK|WMALOSSLESS")
 # Each recorder rolls off below its Nyquist frequency in its own way. Mixed rates share only what lies below that.
 _SHARED_BAND = 0.8
 # A cutoff that is too rare to show in this many recordings is too rare to separate the classes.
@@ -75,7 +74,7 @@ class AudioExtractor(Extractor):
     [{'crest': 1.0}]
     """
 
-    facts_version: ClassVar[int] = 1
+    facts_version: ClassVar[int] = 2
     suffixes: ClassVar[tuple[str, ...]] = AUDIO_SUFFIXES
     highest_rate_hz: ClassVar[int] = RATE_LIMITS_HZ[1]
     """The common rate goes no higher than this, unless ``rate_hz`` says so."""
@@ -241,8 +240,7 @@ class AudioExtractor(Extractor):
 
 def _codec(info: AudioInfo) -> str:
     """All the ways to store samples of 16 bits or more unchanged are one category."""
-    encoding = info.encoding.lower()
-    return LOSSLESS if _LOSSLESS_ENCODINGS.match(encoding) else encoding
+    return LOSSLESS if _LOSSLESS_ENCODINGS.match(info.encoding) else f"{info.encoding} in {info.container}"
 
 
 def _leading(blocks: Iterator[Float32s]) -> Float32s:

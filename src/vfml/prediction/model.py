@@ -197,10 +197,10 @@ class Model(Summarised):
         table = Target(self.classes).table(*self.scores(examples.features, unit, strata)).set_axis(ids)
         means = examples.features.reindex(columns=self.features).groupby(unit).mean().set_axis(ids)
         flags = self.familiar.flags(means, conditions_of(examples))
-        if self.extractor is not None:
+        if examples.extractor is not None:
             recordings = {recording.id: recording for recording in examples.cohort.rows()}
             for raised, id_ in zip(flags, ids, strict=True):
-                raised += self.extractor.mismatches(recordings[id_])
+                raised += examples.extractor.mismatches(recordings[id_])
         if self.by:
             for row in np.flatnonzero(~strata.astype(str).isin(self.strata)):
                 flags[row].append(f"no model for this {self.by}, so one fitted on everyone was used")

@@ -109,3 +109,13 @@ def test_real_disorders_do_not_show_in_the_conditions(data, task, least_paused, 
     assert least_paused <= found["background_low_db"].notna().mean() <= most_paused
     for name, values in found.dropna(axis=1, how="all").items():
         assert 0.3 < roc_auc_score(rows["label"] != "healthy", values.fillna(values.median())) < 0.7, name
+
+
+@pytest.mark.parametrize("rate_hz", [4000, 11_025, 44_100, 384_000])
+def test_odd_signals_give_numbers_or_nothing(rate_hz):
+    count = -(-rate_hz // 5)
+    click, burst = np.arange(count) == 100, noise(count, 0) * (np.arange(count) % (count // 4) < count // 20)
+    for samples in (noise(count, 0), 1e6 * noise(count, 0), click, burst, np.sin(np.arange(count))):
+        conditions = measure_conditions(samples.astype(np.float32), rate_hz)
+        assert not np.isinf(list(conditions.facts.values())).any()
+        assert np.isfinite(list(conditions.floors.values())).all()

@@ -28,7 +28,7 @@ NO_HUM_DB = -50.0
 DRY_S = 0.1
 """The value of ``reverberation_s`` for all faster decays, which tell more of the speaker than of the room."""
 
-_FRAME_S, _BINS_PER_STEP = 0.02, 5
+_SHORTEST_S, _FRAME_S, _BINS_PER_STEP = 0.2, 0.02, 5
 # Every recorder rolls off above this share of its Nyquist frequency.
 _FLAT_SHARE = 0.9
 # Above the formants, a low cliff counts if it ends in digital silence. Only breathy voices have room for a high one.
@@ -64,7 +64,7 @@ class Conditions:
 
 
 def measure_conditions(samples: Float32s, rate_hz: int, *, band_hz: int | None = None) -> Conditions:
-    """The conditions of one channel of at least 0.2 s, as it was decoded: at its own rate, with full scale at 1.
+    """The conditions of one channel as it was decoded: at its own rate, with full scale at 1.
 
     The floors are sought below ``band_hz``, so that recordings with different rates can be compared.
 
@@ -75,6 +75,8 @@ def measure_conditions(samples: Float32s, rate_hz: int, *, band_hz: int | None =
     >>> round(facts["hum_db"]), facts["background_low_db"]
     (-20, nan)
     """
+    if len(samples) < _SHORTEST_S * rate_hz:
+        return Conditions({}, {})
     samples = np.asarray(without_mean(samples), dtype=np.float32)
     density = _densities(samples, rate_hz)  # (frames, steps)
     voice_power, active = _voice(density)
@@ -175,14 +177,16 @@ def _hiss_db(floor: Floats) -> float:
 def _from_pauses(density: Float32s, active: Bools, voice_power: float) -> dict[str, float]:
     """The background in each band, and the reverberation."""
     facts = dict.fromkeys([*BACKGROUND_BANDS_HZ, "reverberation_s"], np.nan)
-    bands = {name: density[:, low // STEP_HZ : high // STEP_HZ] for name, (low, high) in BACKGROUND_BANDS_HZ.items()}
-    band_power = {name: band.mean(axis=1) for name, band in bands.items() if band.size}
     formant_density = density[:, 1 : _FORMANTS_BELOW_HZ // STEP_HZ]  # the first step holds rumble and hum
     level_db = decibels(formant_density.mean(axis=1))
-    live = _live(level_db)
-    pause = _quietest(np.array(list(band_power.values())), live)
     voice = formant_density[active].mean(axis=0)
-    is_speech = _is_speech(level_db - decibels(voice.mean()))
+    dipped = level_db < decibels(voice.mean()) - _PAUSE_DEPTH_DB
+    if not dipped.any():
+        return facts
+    bands = {name: density[:, low // STEP_HZ : high // STEP_HZ] for name, (low, high) in BACKGROUND_BANDS_HZ.items()}
+    band_power = {name: band.mean(axis=1) for name, band in bands.items() if band.size}
+    live, is_speech = _live(level_db), _is_speech(dipped)
+    pause = _quietest(np.array(list(band_power.values())), live)
     longest_frames = np.diff(runs(pause)).max(initial=0)
     # Where the pauses around a vowel were silenced, the quietest stretch that is left is often a breath.
     silenced = np.count_nonzero(~live) >= _VOWEL_PAUSE_FRAMES
@@ -196,11 +200,10 @@ def _from_pauses(density: Float32s, active: Bools, voice_power: float) -> dict[s
     return facts
 
 
-def _is_speech(level_db: Floats) -> bool:
-    """Whether each frame's level, relative to the voice's, dips as often as it does between syllables."""
-    dips = len(runs(level_db < -_PAUSE_DEPTH_DB))
-    sounding_s = np.count_nonzero(level_db >= -_PAUSE_DEPTH_DB) * _FRAME_S
-    return dips >= max(_SPEECH_DIPS, _SPEECH_DIPS_PER_S * sounding_s)
+def _is_speech(dipped: Bools) -> bool:
+    """Whether the level dips as often as it does between syllables. ``dipped`` marks the frames far below the voice."""
+    sounding_s = np.count_nonzero(~dipped) * _FRAME_S
+    return len(runs(dipped)) >= max(_SPEECH_DIPS, _SPEECH_DIPS_PER_S * sounding_s)
 
 
 def _live(level_db: Floats) -> Bools:
