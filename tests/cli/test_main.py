@@ -73,7 +73,7 @@ def test_a_run_folder_has_the_documented_files_and_keeps_users_text_as_text(vfml
     printed = vfml("experiment=lasso_nodules", "dataset=table", f"dataset.path={path}", "permutations=39", "out=ü =1")
     folder = Path("ü =1")
     metrics, predictions = json.loads((folder / "metrics.json").read_text()), pd.read_csv(folder / "predictions.csv")
-    assert "Voice separates" in printed
+    assert "The table's features separate" in printed
     assert (metrics["format_version"], metrics["simulated"], metrics["n_subjects"], metrics["finding"]) == (
         1,
         False,

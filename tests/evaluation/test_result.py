@@ -281,7 +281,7 @@ def test_matched_auc_counts_only_like_comparisons():
         *(result.predictions[result.predictions["label"] == label] for label in ("patient", "control")), on="sex"
     )
     both = both[(both["age_x"] - both["age_y"]).abs() <= 5]
-    assert result.confounders.n_comparisons == len(both)
+    assert result.confounders.matching.count == len(both)
     assert result.confounders.matched_auc.value == pytest.approx((both["score_x"] > both["score_y"]).mean())
 
 

@@ -78,6 +78,29 @@ def test_auto(size, paired, expected):
     assert (cv.scheme, cv.folds) == expected
 
 
+def test_one_twin_pair_does_not_make_a_matched_design():
+    table = feature_table(60, 60, rows=1).assign(pair=["twins", "twins", *[""] * 118])
+    cv = vfml.CV().resolve(units_of(table))
+    assert (cv.scheme, cv.folds) == ("kfold", 10)
+
+
+def test_a_whole_device_is_held_out_with_everyone_who_used_it():
+    table = feature_table(15, 15, rows=2, effect=2).assign(
+        device=lambda rows: np.array(list("ABC"))[rows.index // 2 % 3]
+    )
+    table.loc[0, "device"] = "B"  # this subject was recorded on two
+    cv = vfml.CV("leave_group_out", group="Device")
+    result = vfml.evaluate(table, "lasso", cv=cv, permutations=19, engine=vfml.Engine(1))
+    device, subject = (result.units.table[name].to_numpy() for name in ("device", "subject"))
+    assert [set(device[test]) for test in result.folds.test] == [{"A"}, {"B"}, {"C"}]
+    for train, test in zip(result.folds.train, result.folds.test, strict=True):
+        assert not set(device[train]) & set(device[test]) and not set(subject[train]) & set(subject[test])
+    assert np.ptp(result.folds.train @ np.eye(2)[result.units.y], axis=0).max() == 0
+    assert result.finding == "voice"
+    with pytest.raises(vfml.InputError, match="subjects of more than one device"):
+        vfml.evaluate(table.assign(device=table["label"]), cv=cv)
+
+
 def test_a_tiny_class_is_named():
     with pytest.raises(vfml.InputError, match="'patient' of 'table' has 2 usable"):
         units_of(feature_table(2, 10))

@@ -95,7 +95,7 @@ def _refuse_idle(settings: Settings) -> None:
     if (
         settings.given("cv.folds")
         and settings["cv"].get("folds")
-        and scheme in ("loso", "leave_pair_out")
+        and scheme in ("loso", "leave_pair_out", "leave_group_out")
         and "cv" not in swept
     ):
         raise InputError(f"cv.folds does nothing for cv={scheme}, whose folds follow from the cohort. Use cv=kfold.")

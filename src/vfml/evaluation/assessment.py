@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from vfml.evaluation.confounders import Confounders
@@ -11,7 +12,6 @@ from vfml.evaluation.covariates import Covariates
 from vfml.evaluation.metrics import NAMES
 from vfml.evaluation.permutation import ALPHA, Permutations
 from vfml.evaluation.predictions import Predictions
-from vfml.evaluation.splits import CV
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
 from vfml.notebook import Summarised
@@ -26,7 +26,6 @@ class Assessment(Summarised, ABC):
     examples: Examples
     name: str
     """The model's, in words."""
-    cv: CV
     seed: int
     notes: list[str] = field(default_factory=list)
     """What a reader should know, such as what had to be done differently from what was asked."""
@@ -65,17 +64,24 @@ class Assessment(Summarised, ABC):
 
     @cached_property
     def confounders(self) -> Confounders:
-        """The comparison with a model that hears no voice."""
-        return Confounders.of(self.held_out, self.covariates, self.cv, self.seed)
+        """The test conditional on the covariates, and the comparison with a model that hears no voice."""
+        return Confounders(self.held_out, self.covariates, self._features_on_trial(), self.seed)
+
+    @property
+    def conditional_p(self) -> float | None:
+        """The second test's p, unless the tests were skipped. Given no covariates, it asks what the first does."""
+        if self.permutations is None:
+            return None
+        return self.confounders.p if self.confounders.checked else self.permutations.p
 
     @property
     def finding(self) -> str:
-        """``voice``, ``confounded``, ``no_evidence`` or ``untested``."""
+        """``voice`` if both tests pass, ``confounded`` if only the first does, ``no_evidence`` or ``untested``."""
         if self.permutations is None:
             return "untested"
         if self.permutations.p > ALPHA:
             return "no_evidence"
-        return "confounded" if self.confounders.explain_result else "voice"
+        return "confounded" if self.confounders.checked and self.confounders.p > ALPHA else "voice"
 
     @property
     def data_key(self) -> str:
@@ -84,10 +90,14 @@ class Assessment(Summarised, ABC):
         labelled = self.units.table[["subject", "label"]].to_numpy(object)
         return digest(contents, self.units.classes, labelled, self.held_out.fold)
 
+    def _features_on_trial(self) -> np.ndarray | None:
+        """(units, features) for the conditional test, or ``None`` if only the scores are."""
+        return None
+
     def _summary(self) -> tuple[str, dict[str, object]]:
         cohort = f"simulated '{self.examples.cohort.name}'" if self.simulated else f"'{self.examples.cohort.name}'"
         shown: dict[str, object] = {"subjects": self.units.n_subjects, "finding": self.finding}
         if self.permutations:
-            shown["p"] = f"{self.permutations.p:.3g}"
+            shown |= {"p": f"{self.permutations.p:.3g}", "conditional p": f"{self.conditional_p:.3g}"}
         shown |= {NAMES[name]: self.metrics[name] for name in ("auc", "sensitivity", "specificity")}
         return f"{self.name} on {cohort}", shown

@@ -9,7 +9,7 @@ from vfml.datasets.sources import CohortLike, as_cohort
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.evaluation.covariates import Covariates
-from vfml.evaluation.description import class_table
+from vfml.evaluation.description import class_table, column_roles
 from vfml.evaluation.leaks import table_faults
 from vfml.evaluation.matching import Matching, matched_in_words
 from vfml.evaluation.units import Units
@@ -74,7 +74,7 @@ def check_cohort(
     """
     cohort = as_cohort(cohort)
     extractor = extractor_for(cohort, extractor)
-    check = Check([SIMULATED] if cohort.simulated else [])
+    check = Check([SIMULATED, *cohort.notes] if cohort.simulated else [*cohort.notes])
     try:
         sound = _sound_part(cohort, extractor, check)
         if sound.recordings.empty:
@@ -106,7 +106,7 @@ def _describe(examples: Examples, check: Check) -> None:
     covariates = Covariates.of(examples, units)
     check.faults += table_faults(examples, units)
     check.lines += [class_table(examples, covariates).to_string(index=False), ""]
-    check.lines += [f"Not used as a feature: {name} ({why})" for name, why in examples.cohort.left_out.items()]
+    check.lines += [f"{role}: {names}" for role, names in column_roles(examples, covariates).items()]
     if covariates.separation.empty:
         check.lines.append("No age, sex or device is given, so confounders cannot be checked.")
     else:

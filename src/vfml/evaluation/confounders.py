@@ -1,101 +1,149 @@
-"""Whether something besides the voice explains a result: a model on the covariates alone, and matched comparisons."""
+"""Whether something besides the voice explains a result.
+
+A test conditional on the covariates decides. The no-voice model and the matched AUC only describe.
+"""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
-from vfml.engine import Engine
 from vfml.evaluation.covariates import Covariates
-from vfml.evaluation.cross_validation import fit_folds, out_of_fold
 from vfml.evaluation.matching import Matching
 from vfml.evaluation.metrics import auc_interval
-from vfml.evaluation.nested import Nested
+from vfml.evaluation.no_voice import NoVoice, no_voice_scores
 from vfml.evaluation.permutation import ALPHA
 from vfml.evaluation.predictions import Predictions
-from vfml.evaluation.recipe import Recipe
-from vfml.evaluation.splits import CV
-from vfml.models.lasso import Lasso
-from vfml.search.tuning import Search
-from vfml.stats.intervals import MISSING, Estimate, percentile_interval, share_interval
+from vfml.stats.conditional import Evidence, conditional_p
+from vfml.stats.group_tests import holm
+from vfml.stats.intervals import MISSING, WIDENING, Estimate, percentile_interval, share_interval
 from vfml.stats.ranks import macro_auc
 
-_BASELINE_PENALTY = 0.005  # light: it only keeps the weights finite when a covariate parts the classes
 _INFORMATIVE_LEVEL = 0.1  # one-sided, and lenient, because overlooking a confounder is the worse mistake
+_PARTED_AUC = 0.99  # of the no-voice model: hardly anyone is left who has a like subject in another class
 _SUSPECT_SHARE, _MOST_SUSPECTS = 0.75, 3
-
-
-def no_voice_predictions(covariates: Covariates, cv: CV, seed: int) -> Predictions | None:
-    """Those of a logistic regression on the covariates, if any vary. ``cv`` and ``seed`` give it the study's folds."""
-    design = covariates.design
-    if design.empty:
-        return None
-    units = covariates.units.with_one_row_each()
-    recipe = Recipe(Lasso(_BASELINE_PENALTY), search=Search("none"), seed=seed)
-    nested = Nested(design.to_numpy(), design.columns, units, recipe, cv)
-    folds = nested.split(units.y)
-    return out_of_fold(units, folds, fit_folds(nested, folds, Engine(1))[0])
+_MOST_CLASSES_PAIRED = 8  # beyond, no pair's p could survive the correction for so many
 
 
 @dataclass(frozen=True, eq=False)
 class Confounders:
-    """The voice model beside one that hears no voice."""
+    """The voice model beside what is known without the voice. Each part is computed on first use."""
 
-    singly: pd.Series = field(repr=False)
-    """Each covariate's own AUC. Empty if the cohort has none."""
-    matched_on: list[str]
-    n_comparisons: int
-    matched_auc: Estimate
-    """The voice model's."""
-    baseline: Predictions | None = field(default=None, repr=False)
-    """Those of the no-voice model."""
-    auc: Estimate = MISSING
-    baseline_matched_auc: Estimate = MISSING
-    advantage: Estimate = MISSING
-    """The voice model's AUC less the no-voice model's: on matched comparisons if there are enough, else on all."""
-    informative: bool = False
-    """Whether the covariates tell the classes apart at all."""
-    voice_adds: bool = True
-    """Whether the advantage is above 0 (one-sided, at the 5% level)."""
-
-    @classmethod
-    def of(cls, voice: Predictions, covariates: Covariates, cv: CV, seed: int) -> "Confounders":
-        y, draws, matching = voice.units.y, voice.draws, Matching(covariates)
-
-        def compared(score: np.ndarray) -> tuple[np.ndarray, Estimate]:
-            """The AUC in each draw, matched if it can be, and the matched AUC's estimate."""
-            if not matching.enough:
-                return macro_auc(score, y, draws), MISSING
-            aucs = matching.auc(score, draws)
-            return aucs, share_interval(aucs, 2 * matching.subjects)
-
-        voice_aucs, matched_auc = compared(voice.score)
-        baseline = no_voice_predictions(covariates, cv, seed)
-        if baseline is None:
-            return cls(covariates.separation, matching.on, matching.count, matched_auc)
-        baseline_aucs, baseline_matched_auc = compared(baseline.score)
-        gains = voice_aucs - baseline_aucs
-        # A baseline that falls below chance by luck must not make the voice look good.
-        voice_adds = np.nanquantile(gains[1:], ALPHA) > 0 and np.nanquantile(voice_aucs[1:], ALPHA) > 0.5
-        return cls(
-            singly=covariates.separation,
-            matched_on=matching.on,
-            n_comparisons=matching.count,
-            matched_auc=matched_auc,
-            baseline=baseline,
-            auc=auc_interval(baseline.score, y, draws),
-            baseline_matched_auc=baseline_matched_auc,
-            advantage=percentile_interval(gains, bounds=(-1, 1)),
-            informative=bool(np.nanquantile(macro_auc(baseline.score, y, draws)[1:], _INFORMATIVE_LEVEL) > 0.5),
-            voice_adds=bool(voice_adds),
-        )
+    voice: Predictions = field(repr=False)
+    covariates: Covariates = field(repr=False)
+    features: np.ndarray | None = field(repr=False)
+    """(units, features). ``None`` for a model that was fitted elsewhere, of which only the scores are on trial."""
+    seed: int = 0
 
     @property
-    def explain_result(self) -> bool:
-        return self.informative and not self.voice_adds
+    def checked(self) -> bool:
+        """Whether any covariate varies."""
+        return not self.covariates.separation.empty
+
+    @cached_property
+    def p(self) -> float:
+        """Of the hypothesis that the voice adds nothing to the covariates. It is 1 if those part the classes."""
+        if self.parted_by:
+            return 1.0
+        return self._p(np.arange(len(self.voice.units)), self.voice.truths.T, self.voice.score)
+
+    @cached_property
+    def parted_by(self) -> list[str]:
+        """The covariates that tell the classes apart so well that nothing can be concluded; usually none."""
+        return self.covariates.parting or (self.suspects if self.auc.value >= _PARTED_AUC else [])
+
+    @cached_property
+    def no_voice(self) -> NoVoice | None:
+        """The held-out scores of a model on the covariates. One that does worse than chance counts as chance."""
+        if not self.checked:
+            return None
+        scores, units = no_voice_scores(self.covariates, self.voice.score, self.seed), self.voice.units
+        if macro_auc(scores.alone, units.y, units.weights) > 0.5:
+            return scores
+        return NoVoice(np.zeros_like(scores.alone), self.voice.score)
+
+    @cached_property
+    def auc(self) -> Estimate:
+        """The no-voice model's."""
+        return auc_interval(self.no_voice.alone, self.voice.units.y, self.voice.draws) if self.no_voice else MISSING
+
+    @cached_property
+    def both_auc(self) -> Estimate:
+        """That of the covariates and the voice's score together."""
+        return (
+            auc_interval(self.no_voice.with_voice, self.voice.units.y, self.voice.draws) if self.no_voice else MISSING
+        )
+
+    @cached_property
+    def gain(self) -> Estimate:
+        """What the voice adds: ``both_auc`` less ``auc``."""
+        if not self.no_voice:
+            return MISSING
+        alone, with_voice = (macro_auc(score, self.voice.units.y, self.voice.draws) for score in self.no_voice)
+        return percentile_interval(with_voice - alone, bounds=(-1, 1))
+
+    @cached_property
+    def informative(self) -> bool:
+        """Whether the covariates tell the classes apart at all."""
+        if not self.no_voice:
+            return False
+        aucs = macro_auc(self.no_voice.alone, self.voice.units.y, self.voice.draws)
+        return bool(np.nanquantile(aucs[1:], _INFORMATIVE_LEVEL) > 0.5)
 
     @property
     def suspects(self) -> list[str]:
         """The few covariates that part the classes nearly as well as the strongest does."""
-        strength = self.singly - 0.5
+        strength = self.covariates.separation - 0.5
         return list(strength.index[strength >= _SUSPECT_SHARE * strength.max()][:_MOST_SUSPECTS])
+
+    @cached_property
+    def matching(self) -> Matching:
+        return Matching(self.covariates)
+
+    @cached_property
+    def matched_auc(self) -> Estimate:
+        """The voice model's, over comparisons between subjects of one sex and a like age."""
+        return self._matched(self.voice.score, self.voice.widening)
+
+    @cached_property
+    def baseline_matched_auc(self) -> Estimate:
+        """The no-voice model's, where again worse than chance counts as chance."""
+        if not self.no_voice:
+            return MISSING
+        matched = self._matched(self.no_voice.alone, WIDENING)
+        return self._matched(np.zeros_like(self.no_voice.alone), WIDENING) if matched.value < 0.5 else matched
+
+    @cached_property
+    def pairs(self) -> pd.DataFrame:
+        """With more than two classes: each pair's ``auc``, its ``p`` given the covariates, and whether it ``differs``.
+
+        The p values have Holm's correction for the number of pairs.
+        """
+        units, rows = self.voice.units, []
+        count = len(units.classes)
+        for first, second in combinations(range(count), 2) if 2 < count <= _MOST_CLASSES_PAIRED else ():
+            members = np.flatnonzero((units.y == first) | (units.y == second))
+            is_second = units.y[members] == second
+            score = self.voice.score[members, second, None] - self.voice.score[members, first, None]
+            auc = auc_interval(score, is_second.astype(int), self.voice.draws[:, members], self.voice.widening)
+            rows.append((units.classes[first], units.classes[second], auc, self._p(members, is_second[:, None], score)))
+        pairs = pd.DataFrame(rows, columns=["first", "second", "auc", "p"])
+        pairs["p"] = holm(pairs["p"].astype(float))
+        return pairs.assign(
+            differs=[auc.low > 0.5 and p <= ALPHA for auc, p in zip(pairs["auc"], pairs["p"], strict=True)]
+        )
+
+    def _p(self, members: np.ndarray, outcome: np.ndarray, score: np.ndarray) -> float:
+        units, frozen = self.voice.units, self.features is None
+        features = None if self.features is None else self.features[members]
+        design = units.group[members], units.stratum[members], units.weights[members]
+        evidence = Evidence(outcome.astype(float), score, features, *design)
+        terms = self.covariates.terms.of_rows(members)
+        return conditional_p(evidence, terms, score_widening=1.0 if frozen else WIDENING, seed=self.seed)
+
+    def _matched(self, score: np.ndarray, widening: float) -> Estimate:
+        if not self.matching.enough:
+            return MISSING
+        return share_interval(self.matching.auc(score, self.voice.draws), 2 * self.matching.subjects, widening=widening)

@@ -9,8 +9,13 @@ import pandas as pd
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
 from vfml.stats.ranks import auc
+from vfml.stats.terms import Terms
 
 _RECOGNISED = ("age", "sex", "device")
+_MOST_VALUES = 200  # of a category; the rarer ones count as one
+_BEYOND_CHANCE_SD = 3.0
+_NEARLY_PARTED_AUC = 0.95
+_LEAST_ON_EACH_SIDE = 8  # with so many, chance gives that AUC about once in a thousand
 _WORDS = {
     "sample_rate_hz": "sample rate",
     "duration_s": "duration",
@@ -39,7 +44,9 @@ class Covariates:
     @classmethod
     def of(cls, examples: Examples, units: Units) -> "Covariates":
         cohort = examples.cohort
-        given = [name for name in dict.fromkeys([*_RECOGNISED, units.by]) if name and cohort.has(name)]
+        given = [
+            name for name in dict.fromkeys([*_RECOGNISED, units.by, units.held_out_by]) if name and cohort.has(name)
+        ]
         measured = examples.facts.drop(columns=given, errors="ignore")
         return cls(units, cohort.recordings[given].join(measured), tuple(given))
 
@@ -56,32 +63,97 @@ class Covariates:
     @property
     def categories(self) -> pd.DataFrame:
         """The columns of ``given`` that divide the units into subgroups."""
-        return self.given.drop(columns=self.given.select_dtypes("number").columns.difference([self.units.by]))
+        return self.given.drop(
+            columns=self.given.select_dtypes("number").columns.difference([self.units.by, self.units.held_out_by])
+        )
 
     @cached_property
-    def design(self) -> pd.DataFrame:
-        """The covariates that vary, as numbers for each unit. A category has a column per value: ``device=A``."""
-        table = self.by_recording
-        if table.empty:
-            return pd.DataFrame()
-        if "sample_rate_hz" in table and table["sample_rate_hz"].nunique() > 2:  # a rate names a recorder
-            table = table.assign(sample_rate_hz=table["sample_rate_hz"].map("{:g}".format))
-        # Who has no age on file can tell the classes apart as well as age itself.
-        gaps = table.select_dtypes("number").isna().add_suffix("=missing")
-        numbers = pd.get_dummies(table, prefix_sep="=").join(gaps).astype(float)
-        design = numbers.groupby(self.units.of_recording).mean()
-        varies = design.max() - design.min() > 1e-9 * design.abs().max()
-        return design.loc[:, varies]
+    def numbers(self) -> pd.DataFrame:
+        """One row per unit: the mean of each numeric covariate that varies."""
+        means = self._recorded.select_dtypes("number").groupby(self.units.of_recording).mean()
+        return means.loc[:, means.max() - means.min() > 1e-9 * means.abs().max()]
+
+    @cached_property
+    def indicators(self) -> dict[str, np.ndarray]:
+        """For each category that varies, the share of a unit's recordings that have each value: (units, values).
+
+        A number that some lack is a category too: who has no age on file can tell the classes apart as well as age.
+        """
+        table, indicators = self._recorded, {}
+        for name, column in table.items():
+            if pd.api.types.is_numeric_dtype(column):
+                column = column.isna()
+            common = column.value_counts().index[:_MOST_VALUES]
+            marks = pd.get_dummies(column.where(column.isin(common)), dtype=float)
+            shares = marks.groupby(self.units.of_recording).mean().to_numpy()
+            if shares.size and np.ptp(shares, axis=0).max() > 1e-9:
+                indicators[name] = shares
+        return indicators
+
+    @cached_property
+    def terms(self) -> Terms:
+        """The shapes in which the covariates may act. A missing number takes the median."""
+        return Terms.of(self.numbers.fillna(self.numbers.median()).to_numpy(float), list(self.indicators.values()))
+
+    @cached_property
+    def strengths(self) -> pd.Series:
+        """Each covariate's own AUC for the class that it tells best, in whichever direction; the strongest first."""
+        strengths = {name: self._aucs(shares.T).max() for name, shares in self.indicators.items()}
+        sizes = np.bincount(self.units.y, self.units.weights)
+        beyond_chance = 0.5 + _BEYOND_CHANCE_SD * np.sqrt((1 / sizes.min() + 1 / (sizes.sum() - sizes.min())) / 12)
+        for name, column in self.numbers.items():
+            values = column.fillna(column.median()).to_numpy()
+            straight, folded = self._aucs(np.array([values, np.abs(values - np.median(values))])).max(axis=0)
+            # Patients may be the young and the old alike, which only the distance from the middle shows.
+            strengths[name] = max(strengths.get(name, 0.5), straight, folded if folded > beyond_chance else 0.5)
+        return pd.Series(strengths, dtype=float).sort_values(ascending=False, kind="stable")
 
     @cached_property
     def separation(self) -> pd.Series:
-        """Each covariate's own AUC, in whichever direction is above 0.5: by its name in words, the strongest first."""
-        design, units = self.design, self.units
-        if design.empty:
-            return pd.Series(dtype=float)
-        values = design.fillna(design.median()).to_numpy().T  # (columns of the design, units)
-        aucs = np.array([auc(values, truth > 0, units.weights) for truth in units.target.truths(units.y)])
-        strongest = 0.5 + np.abs(aucs - 0.5).max(axis=0)
-        names = [column.partition("=")[0] for column in design]
-        by_covariate = pd.Series(strongest).groupby([_WORDS.get(name, name) for name in names], sort=False).max()
-        return by_covariate.sort_values(ascending=False, kind="stable")
+        """``strengths`` under names in words."""
+        return self.strengths.groupby(lambda name: _WORDS.get(name, name), sort=False).max()
+
+    @cached_property
+    def parting(self) -> list[str]:
+        """In words, the numbers that part the classes among the units that have them.
+
+        A measured condition need only come near that, because its few overlaps are likelier to be errors of measurement
+        than subjects who were recorded like the other class.
+        """
+        names, truths = [], self.units.target.truths(self.units.y) > 0
+        for name, column in self.numbers.items():
+            known = column.notna().to_numpy()
+            on_each_side = np.minimum(truths[:, known].sum(axis=1), (~truths[:, known]).sum(axis=1))
+            aucs = self._aucs(column.fillna(0).to_numpy()[None], known)[:, 0]
+            if name in self.given_names:
+                enough = on_each_side.min() >= _LEAST_ON_EACH_SIDE
+                parts = (known.all() and (aucs > 1 - 1e-9).all()) or (
+                    enough and _apart(column[known], self.units.y[known])
+                )
+            else:
+                parts = ((aucs >= _NEARLY_PARTED_AUC) & (on_each_side >= _LEAST_ON_EACH_SIDE)).any()
+            if parts:
+                names.append(_WORDS.get(name, name))
+        return list(dict.fromkeys(names))
+
+    @cached_property
+    def _recorded(self) -> pd.DataFrame:
+        table = self.by_recording
+        if "sample_rate_hz" in table and table["sample_rate_hz"].nunique() > 2:  # a rate names a recorder
+            return table.assign(sample_rate_hz=table["sample_rate_hz"].map("{:g}".format))
+        return table
+
+    def _aucs(self, values: np.ndarray, counted: np.ndarray | bool = True) -> np.ndarray:
+        """(columns of the target, k) for ``values`` (k, units), in whichever direction is above 0.5."""
+        units = self.units
+        aucs = np.array([auc(values, truth > 0, units.weights * counted) for truth in units.target.truths(units.y)])
+        return 0.5 + np.abs(aucs - 0.5)
+
+
+def _apart(values: pd.Series, y: np.ndarray) -> bool:
+    """Whether each class has a range of the values to itself, or one class the two ends."""
+    labels_by_value = pd.Series(y).groupby(values.to_numpy()).agg(["min", "max"])
+    if (labels_by_value["min"] != labels_by_value["max"]).any():
+        return False
+    changes = int(np.count_nonzero(np.diff(labels_by_value["min"])))
+    return changes <= len(np.unique(y))

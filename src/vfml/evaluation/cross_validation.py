@@ -9,7 +9,6 @@ from vfml.evaluation.fitters import FeatureWeights
 from vfml.evaluation.nested import Fits, Nested, pooled
 from vfml.evaluation.predictions import Predictions
 from vfml.evaluation.splits import Folds
-from vfml.evaluation.units import Units
 from vfml.store.files import load_arrays, save_arrays
 
 _WORTH_SAVING_S = 0.2
@@ -24,8 +23,9 @@ def fit_folds(
     return Fits.joined([fits for fits, _ in done]), sum(seconds for _, seconds in done)
 
 
-def out_of_fold(units: Units, folds: Folds, fits: Fits) -> Predictions:
+def out_of_fold(nested: Nested, folds: Folds, fits: Fits) -> Predictions:
     """Each unit's score from the fold that held it out, calibrated on that fold's training units."""
+    units = nested.units
     calibration = units.target.calibrate(fits.inner, units.y, folds.train * units.weights)
     probability, evidence = calibration.apply(fits.outer)
     first_tested_in = folds.test.argmax(axis=0)
@@ -35,6 +35,7 @@ def out_of_fold(units: Units, folds: Folds, fits: Fits) -> Predictions:
         score=pooled(fits.outer, folds),
         probability=pooled(probability, folds),
         predicted=units.target.decide(pooled(evidence, folds)),
+        n_features=len(nested.names),
     )
 
 

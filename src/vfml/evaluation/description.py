@@ -5,7 +5,7 @@ import pandas as pd
 from vfml.evaluation.covariates import Covariates
 from vfml.features.base import Examples
 
-_MOST_VALUES_SHOWN = 6
+_MOST_VALUES_SHOWN, _MOST_NAMES_SHOWN = 6, 25
 
 
 def class_table(examples: Examples, covariates: Covariates) -> pd.DataFrame:
@@ -26,3 +26,17 @@ def class_table(examples: Examples, covariates: Covariates) -> pd.DataFrame:
                 column[f"{covariate.capitalize()}, mean (SD)"] = spread.replace("nan", "\u2013")
         columns[name] = column
     return pd.DataFrame(columns).reset_index(names="")
+
+
+def column_roles(examples: Examples, covariates: Covariates) -> dict[str, str]:
+    """What became of a table's columns, by role. For recordings, only the covariates."""
+    roles = {"Covariates": _some(list(dict.fromkeys([*covariates.given_names, *covariates.separation.index])))}
+    if examples.extractor is None:
+        left_out = [f"{name} ({why})" for name, why in examples.cohort.left_out.items()]
+        roles = {"Features": _some(list(examples.features)), **roles, "Left out": _some(left_out)}
+    return roles
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES_SHOWN:,} more" if len(names) > _MOST_NAMES_SHOWN else ""
+    return ", ".join(names[:_MOST_NAMES_SHOWN]) + more or "none"

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from vfml.stats.intervals import groups_of, subject_draws
+from vfml.stats.intervals import WIDENING, groups_of, subject_draws
 from vfml.stats.ranks import macro_auc
 
 
@@ -43,6 +43,8 @@ class Headline(ABC):
     """Bootstrap weights (1 + draws, units)."""
     design: str
     """How units were held out, in words."""
+    widening = 1.0
+    """Of a difference's interval. Only cross-validation, whose subjects also train, needs more."""
 
     def __init__(self, leader: Entry) -> None:
         self.leader = leader
@@ -75,6 +77,9 @@ class Auc(Headline):
         self.draws = subject_draws(groups_of(self.subject, pairs), self.subject, self.y)
         folds = self.units["fold"].nunique()
         self.design = f"{folds} folds" if folds > 1 else "external test"
+        self.widening = WIDENING if folds > 1 else 1.0
+        if leader.record.get("repeats", 1) > 1:
+            self.design += f", repeated {leader.record['repeats']} times"
 
     def statistic(self, score: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return macro_auc(score, self.y, weights)

@@ -6,17 +6,26 @@ import numpy as np
 import pandas as pd
 
 from vfml.evaluation.covariates import Covariates
+from vfml.stats.ranks import windowed_wins
 
 AGE_WINDOW_YEARS = 5
 # With fewer, a handful of subjects would decide the figure.
 LEAST_COMPARISONS, LEAST_MATCHED_SUBJECTS = 10, 5
+_YEARS_BETWEEN_SEXES = 1000  # on one axis, so that no window reaches from one sex to another
 
 
 class _Comparisons(NamedTuple):
+    """Case ``i`` is compared with ``controls[first[i]:stop[i]]``."""
+
     cases: np.ndarray
     controls: np.ndarray
-    alike: np.ndarray
-    """(cases, controls)"""
+    first: np.ndarray
+    stop: np.ndarray
+
+    @property
+    def matched_controls(self) -> np.ndarray:
+        opened, closed = (np.bincount(ends, minlength=len(self.controls) + 1) for ends in (self.first, self.stop))
+        return self.controls[(opened - closed).cumsum()[:-1] > 0]
 
 
 class Matching:
@@ -25,39 +34,39 @@ class Matching:
     def __init__(self, covariates: Covariates) -> None:
         given, units = covariates.given, covariates.units
         self.on = [name for name in ("sex", "age") if name in given]
-        sex = pd.factorize(given["sex"])[0] if "sex" in given else np.zeros(len(units), int)  # -1 if unknown
-        age = given["age"].to_numpy(float) if "age" in given else np.zeros(len(units))
-        self.by_column = [_comparisons(truth > 0, sex, age) for truth in units.target.truths(units.y) if self.on]
-        self.count = sum(int(column.alike.sum()) for column in self.by_column)
+        place = given["age"].to_numpy(float) if "age" in given else np.zeros(len(units))
+        if "sex" in given:
+            sex = pd.factorize(given["sex"])[0]
+            place = np.where(sex >= 0, place + _YEARS_BETWEEN_SEXES * sex, np.nan)
+        self.by_column = [_comparisons(truth > 0, place) for truth in units.target.truths(units.y) if self.on]
+        self.count = sum(int((column.stop - column.first).sum()) for column in self.by_column)
         if len(self.by_column) > 1:  # each was met from both of its classes
             self.count //= 2
-        sides = [side for column in self.by_column for side in (column.cases, column.controls)]
+        sides = [side for column in self.by_column for side in (column.cases, column.matched_controls)]
         self.subjects = min((len(np.unique(units.subject[side])) for side in sides), default=0)
         self.enough = self.count >= LEAST_COMPARISONS and self.subjects >= LEAST_MATCHED_SUBJECTS
 
     def auc(self, score: np.ndarray, draws: np.ndarray) -> np.ndarray:
         """The matched AUC of ``score`` (units, columns) under each weighting in ``draws`` (draws, units)."""
         aucs = []
-        for column, (cases, controls, alike) in enumerate(self.by_column):
-            case_wins = np.sign(score[cases, column, None] - score[controls, column])  # 1, 0 or -1
-            case_weights, control_weights = draws[:, cases].astype(np.float32), draws[:, controls]
-            lead = (case_weights @ (alike * case_wins).astype(np.float32) * control_weights).sum(axis=1)
-            made = (case_weights @ alike.astype(np.float32) * control_weights).sum(axis=1)
-            aucs.append(0.5 + lead / np.where(made > 0, 2 * made, np.nan))
+        for column, comparisons in enumerate(self.by_column):
+            won, made = windowed_wins(score[:, column], draws, *comparisons)
+            aucs.append(won / np.where(made > 0, made, np.nan))
         return np.mean(aucs, axis=0)
-
-
-def _comparisons(positive: np.ndarray, sex: np.ndarray, age: np.ndarray) -> _Comparisons:
-    """Of the cases and controls that have a match at all."""
-    cases, controls = np.flatnonzero(positive & (sex >= 0)), np.flatnonzero(~positive)
-    alike = (sex[cases, None] == sex[controls]) & (np.abs(age[cases, None] - age[controls]) <= AGE_WINDOW_YEARS)
-    matched_cases, matched_controls = alike.any(axis=1), alike.any(axis=0)
-    return _Comparisons(
-        cases[matched_cases], controls[matched_controls], alike[np.ix_(matched_cases, matched_controls)]
-    )
 
 
 def matched_in_words(on: list[str]) -> str:
     """What ``Matching.on`` means, to follow the word "comparisons"."""
     words = {"sex": "of the same sex", "age": f"within {AGE_WINDOW_YEARS} years of age"}
     return "between subjects " + " and ".join(words[name] for name in on)
+
+
+def _comparisons(positive: np.ndarray, place: np.ndarray) -> _Comparisons:
+    """With the controls in order of ``place``, those that match a case stand together."""
+    cases, controls = (np.flatnonzero(side & ~np.isnan(place)) for side in (positive, ~positive))
+    controls = controls[np.argsort(place[controls], kind="stable")]
+    reach = AGE_WINDOW_YEARS + 1e-9
+    first = np.searchsorted(place[controls], place[cases] - reach)
+    stop = np.searchsorted(place[controls], place[cases] + reach)
+    has_match = stop > first
+    return _Comparisons(cases[has_match], controls, first[has_match], stop[has_match])

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
-from vfml.stats.intervals import MISSING, Estimate, percentile_interval, share_interval
+from vfml.stats.intervals import MISSING, WIDENING, Estimate, percentile_interval, share_interval
 from vfml.stats.logistic import logistic_line
 from vfml.stats.ranks import auc, macro_auc
 
@@ -37,20 +37,20 @@ _MOST_SUBGROUPS = 12  # a column with more values is nearer to an id than to a g
 _CALIBRATION_CELLS, _LEAST_CALIBRATION_DRAWS = 100_000, 201
 
 
-def auc_interval(score: np.ndarray, y: np.ndarray, draws: np.ndarray) -> Estimate:
+def auc_interval(score: np.ndarray, y: np.ndarray, draws: np.ndarray, widening: float = WIDENING) -> Estimate:
     """The AUC of ``score`` (units, columns)."""
     rarest_class = max(np.bincount(y, draws[0]).min(), 0.5)
-    return share_interval(macro_auc(score, y, draws), 2 * rarest_class)
+    return share_interval(macro_auc(score, y, draws), 2 * rarest_class, widening=widening)
 
 
 def all_metrics(predictions: Predictions) -> dict[str, Estimate]:
     """Those in ``NAMES``. With more than two classes, the per-class ones are means of each class against the rest."""
-    y, draws = predictions.units.y, predictions.draws
+    y, draws, widening = predictions.units.y, predictions.draws, predictions.widening
     return {
-        "auc": auc_interval(predictions.score, y, draws),
+        "auc": auc_interval(predictions.score, y, draws, widening),
         "within_fold_auc": _within_folds(predictions),
-        **_decision_metrics(y, predictions.predicted, draws, len(predictions.units.classes)),
-        "brier": _brier(predictions.probability, predictions.truths, draws),
+        **_decision_metrics(y, predictions.predicted, draws, len(predictions.units.classes), widening),
+        "brier": _brier(predictions.probability, predictions.truths, draws, widening),
         **_calibration_line(predictions),
     }
 
@@ -66,17 +66,19 @@ def by_subgroup(predictions: Predictions, categories: pd.DataFrame) -> dict[str,
 
 def _subgroup(predictions: Predictions, members: np.ndarray) -> dict[str, Estimate | int]:
     units = predictions.units
-    y, draws = units.y[members], predictions.draws[:, members]
+    y, draws, widening = units.y[members], predictions.draws[:, members], predictions.widening
     draws = draws[draws.any(axis=1)]
     return {
         "n_subjects": len(np.unique(units.subject[members])),
-        "auc": auc_interval(predictions.score[members], y, draws),
-        **_decision_metrics(y, predictions.predicted[members], draws, len(units.classes)),
-        "brier": _brier(predictions.probability[members], predictions.truths[:, members], draws),
+        "auc": auc_interval(predictions.score[members], y, draws, widening),
+        **_decision_metrics(y, predictions.predicted[members], draws, len(units.classes), widening),
+        "brier": _brier(predictions.probability[members], predictions.truths[:, members], draws, widening),
     }
 
 
-def _decision_metrics(y: np.ndarray, predicted: np.ndarray, draws: np.ndarray, n_classes: int) -> dict[str, Estimate]:
+def _decision_metrics(
+    y: np.ndarray, predicted: np.ndarray, draws: np.ndarray, n_classes: int, widening: float
+) -> dict[str, Estimate]:
     in_cell = np.eye(n_classes**2)[y * n_classes + predicted]  # (units, cells of the confusion matrix)
     confusion = (draws @ in_cell).reshape(-1, n_classes, n_classes)  # (draws, true class, predicted class)
     hits = confusion.diagonal(axis1=1, axis2=2)  # this and the next three are (draws, classes)
@@ -94,18 +96,22 @@ def _decision_metrics(y: np.ndarray, predicted: np.ndarray, draws: np.ndarray, n
             "precision": ((hits / called)[:, scored], called[0, scored].sum()),
             "f1": ((2 * hits / (members + called))[:, scored], members[0, scored].sum()),
         }
-    metrics = {name: share_interval(values.mean(axis=1), size) for name, (values, size) in shares.items()}
+    metrics = {
+        name: share_interval(values.mean(axis=1), size, widening=widening) for name, (values, size) in shares.items()
+    }
 
     covariance = hits.sum(axis=1) * total - (members * called).sum(axis=1)
     variances = (total**2 - (called**2).sum(axis=1)) * (total**2 - (members**2).sum(axis=1))
     mcc = np.clip(covariance / np.sqrt(np.maximum(variances, 1e-6)), -1, 1)
-    as_share = share_interval((mcc + 1) / 2, total[0])
+    as_share = share_interval((mcc + 1) / 2, total[0], widening=widening)
     return metrics | {"mcc": Estimate(*(2 * value - 1 for value in as_share))}
 
 
-def _brier(probability: np.ndarray, truths: np.ndarray, draws: np.ndarray) -> Estimate:
+def _brier(probability: np.ndarray, truths: np.ndarray, draws: np.ndarray, widening: float) -> Estimate:
     errors = ((probability.T - truths) ** 2).sum(axis=0)
-    return percentile_interval(draws @ errors / draws.sum(axis=1), bounds=(0, 1 if len(truths) == 1 else 2))
+    return percentile_interval(
+        draws @ errors / draws.sum(axis=1), widening=widening, bounds=(0, 1 if len(truths) == 1 else 2)
+    )
 
 
 def _calibration_line(predictions: Predictions) -> dict[str, Estimate]:
@@ -117,8 +123,8 @@ def _calibration_line(predictions: Predictions) -> dict[str, Estimate]:
     separated = (np.abs(auc(log_odds, truths > 0, draws[0]) - 0.5) > 0.5 - 1e-9).any()
     has_slope = not separated and np.ptp(log_odds) >= 1e-9
     return {
-        "calibration_slope": percentile_interval(slopes) if has_slope else MISSING,
-        "calibration_intercept": percentile_interval(intercepts),
+        "calibration_slope": percentile_interval(slopes, widening=predictions.widening) if has_slope else MISSING,
+        "calibration_intercept": percentile_interval(intercepts, widening=predictions.widening),
     }
 
 
@@ -137,4 +143,4 @@ def _within_folds(predictions: Predictions) -> Estimate:
             won += comparisons * np.nan_to_num(auc(predictions.score[tested, column], positive, weights))
             made += comparisons
         aucs.append(won / np.where(made > 0, made, np.nan))
-    return share_interval(np.mean(aucs, axis=0), units.smallest_bin)
+    return share_interval(np.mean(aucs, axis=0), units.smallest_bin, widening=predictions.widening)

@@ -101,7 +101,10 @@ class Shuffler:
         if units.changing:
             partners = "the members of a pair" if units.paired else f"subjects{within}"
             return f"labels shuffled among a subject's sessions and traded between {partners} with as many sessions"
-        return "labels swapped within pairs" if units.paired else f"labels permuted between subjects{within}"
+        if not units.paired:
+            return f"labels permuted between subjects{within}"
+        everyone_paired = np.bincount(units.group[units.first_units]).min() > 1
+        return "labels swapped within pairs" + ("" if everyone_paired else ", and permuted between the other subjects")
 
     def draw(self, seed: int, index: int) -> np.ndarray:
         """(units,): the labels of permutation number ``index``, which depend on nothing but these two numbers."""

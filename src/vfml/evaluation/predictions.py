@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from vfml.evaluation.units import Units
-from vfml.stats.intervals import subject_draws
+from vfml.stats.intervals import subject_draws, training_widening
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,8 @@ class Predictions:
     """(units, columns)"""
     predicted: np.ndarray
     """(units,), numbered like ``units.y``."""
+    n_features: int | None = None
+    """Of a cross-validated model. ``None`` for one that was fitted on another cohort."""
 
     @cached_property
     def truths(self) -> np.ndarray:
@@ -34,6 +36,15 @@ class Predictions:
         """Bootstrap weights (1 + draws, units). Every interval uses the same, so that differences are paired."""
         units = self.units
         return subject_draws(units.group, units.subject, units.target.bins(units.y))
+
+    @cached_property
+    def widening(self) -> float:
+        """How much wider than the bootstrap's its intervals are: not at all, if these subjects trained nothing."""
+        if self.n_features is None:
+            return 1.0
+        units = self.units
+        aucs = units.target.statistic(self.score, units.y, self.draws)
+        return training_widening(aucs, np.bincount(units.target.bins(units.y), units.weights), self.n_features)
 
     def table(self, covariates: pd.DataFrame) -> pd.DataFrame:
         """What ``predictions.csv`` holds. ``covariates`` has a row for each unit."""

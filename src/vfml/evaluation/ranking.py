@@ -62,12 +62,14 @@ def rank(entries: list[Entry], kind: type[Headline]) -> Board:
     corrected = corrected_leader(scores, in_bag, headline.draws, headline.statistic) if len(entries) > 1 else MISSING
 
     rows = [
-        {"rank": place, **_row(entry, headline), **_difference(values - in_bag[0])}
+        {"rank": place, **_row(entry, headline), **_difference(values - in_bag[0], headline)}
         for place, (entry, values) in enumerate(zip(entries, in_bag, strict=True), 1)
     ]
     if baseline := headline.baseline():
         row, score = baseline
-        rows.append(row if score is None else row | _difference(headline.statistic(score, headline.draws) - in_bag[0]))
+        rows.append(
+            row if score is None else row | _difference(headline.statistic(score, headline.draws) - in_bag[0], headline)
+        )
     simulated = any(entry.metrics["simulated"] for entry in entries)
     table = pd.DataFrame(rows).astype({"rank": "Int64", kind.metric: float})
     table = table.assign(simulated=simulated, corrected_leader=pd.Series({0: corrected.value}))
@@ -100,6 +102,6 @@ def _row(entry: Entry, headline: Headline) -> dict[str, Any]:
     return row | {"seconds": record["seconds"], "folder": str(entry.folder)}
 
 
-def _difference(values: np.ndarray) -> dict[str, Any]:
-    difference = percentile_interval(values, bounds=(-1, 1))
+def _difference(values: np.ndarray, headline: Headline) -> dict[str, Any]:
+    difference = percentile_interval(values, widening=headline.widening, bounds=(-1, 1))
     return {**spread("difference", difference._asdict()), "tied_with_leader": difference.low <= 0 <= difference.high}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from vfml.datasets.sources import CohortLike
+from vfml.datasets.tables import find_column
 from vfml.engine import Engine
 from vfml.errors import InputError, require_number, suggest
 from vfml.evaluation.assessment import Assessment
@@ -45,7 +46,7 @@ class Result(Assessment):
     permutations : Permutations or None
         The permutation test, with its ``p``.
     confounders : Confounders
-        The comparison with a model that hears no voice.
+        The test conditional on the covariates, with its ``p``, and the comparison with a model that hears no voice.
     examples : Examples
         The features that it was fitted on.
     notes : list of str
@@ -59,6 +60,7 @@ class Result(Assessment):
     ('untested', 20)
     """
 
+    cv: CV
     nested: Nested
     folds: Folds
     fits: Fits
@@ -79,12 +81,25 @@ class Result(Assessment):
 
     @cached_property
     def held_out(self) -> Predictions:
-        return out_of_fold(self.units, self.folds, self.fits)
+        return out_of_fold(self.nested, self.folds, self.fits)
 
     @property
     def auc(self) -> float:
         """The AUC alone, without the time that its interval takes."""
         return float(self.units.target.statistic(pooled(self.fits.outer, self.folds), self.units.y, self.units.weights))
+
+    @property
+    def data_key(self) -> str:
+        """Averaging over repeats raises a score, so such runs are ranked apart."""
+        return digest(super().data_key, self.cv.repeats) if self.cv.repeats > 1 else super().data_key
+
+    def _features_on_trial(self) -> np.ndarray:
+        """Each unit's mean of the values that it has."""
+        X = self.nested.X
+        if len(X) == len(self.units):
+            return X
+        with np.errstate(invalid="ignore"):
+            return self.units.mean(np.nan_to_num(X)) / self.units.mean(~np.isnan(X) * np.float32(1))
 
     def permute(self, count: int | None = None, *, checkpoints: Path | str | None = None) -> "Result":
         """Run the permutation test.
@@ -215,9 +230,11 @@ def evaluate(
     estimator = make_model(model, seed) if isinstance(model, str) else model
     check_features(estimator, examples.feature_set)
     planned = planned_permutations(estimator, permutations)
-    units, notes = _checked_units(examples, by)
-
     cv = CV(cv) if isinstance(cv, str) else cv
+    if cv.group:
+        cv = replace(cv, group=find_column(examples.cohort.recordings.columns, cv.group) or cv.group)
+    units, notes = _checked_units(examples, by, _column_to_hold_out(examples, cv))
+
     search = Search(search) if isinstance(search, str) else search
     prepare = examples.extractor.learned_steps() if examples.extractor else ()
     recipe = Recipe(estimator, select or (), search, score, prepare, seed)
@@ -250,9 +267,9 @@ def planned_permutations(model: Any, count: int | None) -> int:
     return 999 if isinstance(model, Lasso) else 199
 
 
-def _checked_units(examples: Examples, by: str | None) -> tuple[Units, list[str]]:
+def _checked_units(examples: Examples, by: str | None, held_out_by: str | None) -> tuple[Units, list[str]]:
     """The units to score, once the cohort has passed the checks for leaks, and notes on what could not be done."""
-    cohort, together = examples.cohort, Units.of(examples)
+    cohort, together = examples.cohort, Units.of(examples, None, held_out_by)
     if faults := table_faults(examples, together):
         raise InputError(*faults)
     if not by:
@@ -263,12 +280,27 @@ def _checked_units(examples: Examples, by: str | None) -> tuple[Units, list[str]
         return together, [f"One model serves everyone, because the cohort does not give {by}."]
     if cohort.recordings[by].replace("", np.nan).isna().any():
         return together, [f"One model serves everyone, because {by} is missing for some recordings."]
-    separate = Units.of(examples, by)
+    separate = Units.of(examples, by, held_out_by)
     if separate.smallest_bin < LEAST_PER_CLASS:
         return together, [
             f"One model serves everyone, because some {by} has under {LEAST_PER_CLASS} subjects of a class."
         ]
     return separate, []
+
+
+def _column_to_hold_out(examples: Examples, cv: CV) -> str | None:
+    recordings, name = examples.cohort.recordings, examples.cohort.name
+    if cv.group is None:
+        return None
+    if cv.group not in recordings:
+        raise InputError(f"cv.group={cv.group} names no column of '{name}'. {suggest(cv.group, recordings.columns)}")
+    values = recordings[cv.group].replace("", np.nan)
+    if values.isna().any():
+        subject = recordings["subject"][values.isna()].iloc[0]
+        raise InputError(f"Subject '{subject}' of '{name}' has no {cv.group}, which cv.group needs. Fill it in.")
+    if values.nunique() < 2:
+        raise InputError(f"All of '{name}' has one {cv.group}, so none can be held out. Choose another cv.")
+    return cv.group
 
 
 def _folder_for(nested: Nested, checkpoints: Path | str | None) -> Path | None:

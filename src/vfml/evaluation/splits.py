@@ -12,13 +12,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import pandas as pd
 
 from vfml.errors import InputError, require_choice, require_number
 from vfml.evaluation.units import Units
 
-SCHEMES = ("auto", "loso", "leave_pair_out", "kfold")
+SCHEMES = ("auto", "loso", "leave_pair_out", "kfold", "leave_group_out")
 _ONE_OUT_UP_TO = 100  # groups; beyond that, ten folds train on nearly as many and cost far less
 _DEFAULT_FOLDS = 10
+_MOST_GROUPS_PER_SUBJECT = 0.75  # in a matched design; at that, half of the subjects are in pairs
 
 
 class TooFewSubjects(InputError):
@@ -62,34 +64,43 @@ class CV:
     ----------
     scheme
         ``loso`` holds out one subject, ``leave_pair_out`` one pair, and ``kfold`` one of ``folds`` stratified sets.
-        ``auto`` is k-fold if ``folds`` is given; else pairs if there are any, one subject out up to 100, or 10-fold.
+        ``leave_group_out`` holds out each value of the column ``group``. ``auto`` is k-fold if ``folds`` is given;
+        else one pair or subject out, or 10-fold above 100 unless most subjects are paired.
     folds
         For k-fold; 10 by default.
     repeats
         How often the whole split is drawn anew. A subject's scores are averaged.
     inner_folds
         Within each training set, for tuning and calibration.
+    group
+        For ``leave_group_out``: a column such as ``site`` or ``device``.
 
     Examples
     --------
     >>> CV(folds=5)
-    CV(scheme='auto', folds=5, repeats=1, inner_folds=3)
+    CV(scheme='auto', folds=5, repeats=1, inner_folds=3, group=None)
     """
 
     scheme: str = "auto"
     folds: int | None = None
     repeats: int = 1
     inner_folds: int = 3
+    group: str | None = None
 
     def __post_init__(self) -> None:
         require_choice("cv.scheme", self.scheme, SCHEMES)
         require_number("cv.folds", self.folds, at_least=2, whole=True, optional=True)
         require_number("cv.repeats", self.repeats, at_least=1, whole=True)
         require_number("cv.inner_folds", self.inner_folds, at_least=2, whole=True)
+        if (self.scheme == "leave_group_out") != (self.group is not None):
+            raise InputError("cv=leave_group_out and cv.group=COLUMN go together. Give both, or neither.")
 
     def resolve(self, units: Units) -> "CV":
         """The scheme and number of folds that these settings mean for a cohort."""
-        too_many_for_one_out = units.n_groups > _ONE_OUT_UP_TO and not units.paired
+        if self.scheme == "leave_group_out":
+            return self
+        is_matched_design = units.n_groups <= _MOST_GROUPS_PER_SUBJECT * units.n_subjects
+        too_many_for_one_out = units.n_groups > _ONE_OUT_UP_TO and not is_matched_design
         if self.scheme == "kfold" or (self.scheme == "auto" and (self.folds or too_many_for_one_out)):
             return replace(self, scheme="kfold", folds=min(self.folds or _DEFAULT_FOLDS, units.n_groups))
         if units.paired:
@@ -103,18 +114,22 @@ class CV:
     def split(self, units: Units, y: np.ndarray, seed: int) -> Folds:
         """The folds for the labels ``y`` (units,), which are the units' own or a permutation of them."""
         n_folds = self.resolve(units).folds or 0
-        one_group_out = n_folds == units.n_groups
+        one_group_out = n_folds == units.n_groups and not self.group
         bins = units.target.bins(y)
         parts = []
         for repeat in range(self.repeats):
             random = np.random.default_rng([seed, repeat])
             place = _line_up(units, bins, random)
-            fold_of_unit = units.group if one_group_out else place % n_folds
+            if self.group:
+                fold_of_unit = pd.factorize(units.table[self.group], sort=True)[0]
+            else:
+                fold_of_unit = units.group if one_group_out else place % n_folds
             for stratum in range(len(units.strata)):
                 in_stratum = units.stratum == stratum
                 numbers = np.unique(fold_of_unit[in_stratum])
                 held_out = fold_of_unit == numbers[:, None]  # (folds, units)
-                train = _level(in_stratum & ~held_out, bins, random)
+                barred = _with_their_groups(held_out, units) if self.group else held_out
+                train = _level(in_stratum & ~barred, bins, random)
                 # With one group out, dealing to everyone gives all folds one inner split, whose work they can share.
                 turn = place if one_group_out else _places_among(train, place)
                 inner_test, inner_train = self._inner(units, bins, train, turn, random)
@@ -152,11 +167,31 @@ class CV:
         inner_train = _level(outer_train & ~held_out, bins, random)
         for label, name in enumerate(units.classes):
             if not inner_train[..., bins == label].any(axis=-1).all():
+                where = f"outside one {self.group}" if self.group else "for these folds"
+                remedy = (
+                    f"It needs subjects of more than one {self.group}" if self.group else "Use cv=loso or more folds"
+                )
                 raise TooFewSubjects(
-                    f"Class '{name}' has too few subjects for these folds: an inner training set would have none. "
-                    "Use cv=loso or more folds, or add subjects."
+                    f"Class '{name}' has too few subjects {where}: an inner training set would have none. "
+                    f"{remedy}, or add subjects."
                 )
         return outer_train & held_out, inner_train
+
+
+def levelled_folds(units: Units, cells: np.ndarray, n_folds: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Test and training sets (folds, units) of whole groups, levelled in finer ``cells`` than the classes."""
+    random = np.random.default_rng([seed, 0])
+    fold_of_unit = _line_up(units, cells, random) % n_folds
+    held_out = fold_of_unit == np.unique(fold_of_unit)[:, None]
+    return held_out, _level(~held_out, cells, random)
+
+
+def _with_their_groups(held_out: np.ndarray, units: Units) -> np.ndarray:
+    """(folds, units): also the units that a held-out subject, or her pair, has at another site."""
+    is_held_out = np.zeros((len(held_out), units.n_groups), bool)
+    fold, unit = np.nonzero(held_out)
+    is_held_out[fold, units.group[unit]] = True
+    return is_held_out[:, units.group]
 
 
 def _line_up(units: Units, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -193,6 +228,6 @@ def _level(train: np.ndarray, bins: np.ndarray, random: np.random.Generator) -> 
         if surplus.any():
             # Every member draws a lot, and in each set the ``surplus`` lowest lots leave.
             lots = np.where(members, random.random(members.shape), np.inf)
-            lowest_that_stays = np.take_along_axis(np.sort(lots), surplus, axis=-1)
-            train[..., in_class] = members & (lots >= lowest_that_stays)
+            highest_that_leaves = np.take_along_axis(np.sort(lots), surplus - 1, axis=-1)
+            train[..., in_class] = members & ((surplus == 0) | (lots > highest_that_leaves))
     return train

@@ -16,7 +16,7 @@ class Units:
     """Arrays have one entry per unit, and number things from 0. A subject's units lie next to each other."""
 
     table: pd.DataFrame
-    """``subject``, ``label``, and where they apply ``session``, ``pair`` and the column named by ``by``."""
+    """``subject``, ``label``, and where they apply ``session``, ``pair`` and the columns named below."""
     target: Target
     y: np.ndarray
     subject: np.ndarray
@@ -32,13 +32,15 @@ class Units:
     sizes: np.ndarray
     """Rows in each unit."""
     by: str | None = None
+    held_out_by: str | None = None
+    """A column, such as the site, whose values are held out as wholes."""
 
     @classmethod
-    def of(cls, examples: Examples, by: str | None = None) -> "Units":
-        """The units of a measured cohort. ``by`` names a column whose values get separate models."""
+    def of(cls, examples: Examples, by: str | None = None, held_out_by: str | None = None) -> "Units":
+        """The units of a measured cohort. A subject has one for each of her values in the named columns."""
         cohort, target = examples.cohort, Target.of(examples)
         labels_change = cohort.recordings.groupby("subject")["label"].nunique().gt(1).any()
-        keys = ["subject", "session", "label", by] if labels_change else ["subject", by]
+        keys = ["subject", *(["session", "label"] if labels_change else []), by, held_out_by]
         keys_given = [key for key in dict.fromkeys(keys) if key and cohort.has(key)]
         of_recording = cohort.recordings.groupby(keys_given, sort=False, dropna=False).ngroup()
         shown = [name for name in dict.fromkeys([*keys_given, "label", "pair"]) if cohort.has(name)]
@@ -59,6 +61,7 @@ class Units:
             order=np.argsort(of_row, kind="stable"),
             sizes=np.bincount(of_row, minlength=len(table)),
             by=by,
+            held_out_by=held_out_by,
         )
 
     def __len__(self) -> int:

@@ -14,7 +14,6 @@ from vfml.errors import InputError, require_number
 from vfml.evaluation.assessment import Assessment
 from vfml.evaluation.permutation import shuffle_test
 from vfml.evaluation.predictions import Predictions
-from vfml.evaluation.splits import CV
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
 from vfml.prediction.apply import examples_for
@@ -51,7 +50,8 @@ class External(Assessment):
         examples, units = self.examples, Units.of(self.examples)
         strata = self.model.strata_of(examples.cohort).groupby(units.of_recording).first()
         unit_of_row = units.of_recording.reindex(examples.features.index).to_numpy()
-        return Predictions(units, np.zeros(len(units), int), *self.model.scores(examples.features, unit_of_row, strata))
+        score, probability, predicted = self.model.scores(examples.features, unit_of_row, strata)
+        return Predictions(units, np.zeros(len(units), int), score, probability, predicted)
 
     @property
     def simulated(self) -> bool:
@@ -120,7 +120,7 @@ def measure_external(model: Model, cohort: Cohort, cache: Path | str | None, eng
 def validate_examples(model: Model, examples: Examples, permutations: int | None, seed: int) -> External:
     """``validate``, for what ``measure_external`` gave."""
     require_number("permutations", permutations, at_least=0, whole=True, optional=True)
-    external = External(examples=examples, name=model.name, cv=CV(), seed=seed, model=model)
+    external = External(examples=examples, name=model.name, seed=seed, model=model)
     if permutations != 0:
         count = permutations or External.PERMUTATIONS
         external.permutations = shuffle_test(external.units, external.held_out.score, count, seed)

@@ -49,5 +49,6 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
         familiar=Familiar.of(examples.features.groupby(level=0).mean(), conditions_of(examples)),
         fingerprints=sorted({key for keys in examples.fingerprints.values() for key in keys}),
         simulated=result.simulated,
+        trained_auc=result.auc,
     )
     return model, pd.DataFrame(trials)

@@ -74,6 +74,8 @@ class Model(Summarised):
     fingerprints: list[str]
     """Of the training recordings, so that an external test can refuse them."""
     simulated: bool
+    trained_auc: float | None = None
+    """Cross-validated in the training cohort, for an external test to be set against."""
     folder: Path | None = None
     """The run that it was loaded from."""
 
@@ -125,6 +127,9 @@ class Model(Summarised):
         given = Path(folder)
         folder = given / "model" if (given / "model").is_dir() else given
         about = read_versioned(folder / "model.json", FORMAT_VERSION)
+        if "trained_auc" not in about:  # the first release kept it only beside the model
+            beside = folder.parent / "metrics.json"
+            about["trained_auc"] = read_versioned(beside, FORMAT_VERSION)["auc"]["value"] if beside.exists() else None
         stored = about["extractor"]
         try:
             needed = _skops().get_untrusted_types(file=folder / "estimator.skops")

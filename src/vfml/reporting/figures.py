@@ -8,6 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
+from vfml.evaluation.no_voice import NoVoice
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.predictions import Predictions
 from vfml.reporting.style import COLOURS, DASHES, GREY, MARKERS, new_figure, shorten
@@ -16,14 +17,16 @@ from vfml.stats.intervals import share_interval
 _PER_BIN = 15  # units behind each point of a reliability diagram
 
 
-def roc(predictions: Predictions, baseline: Predictions | None) -> Figure:
+def roc(predictions: Predictions, no_voice: NoVoice | None, subject: str) -> Figure:
     """A curve for each class; with two classes, the voice beside the no-voice model."""
     figure, axes = new_figure()
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=0.6)
     curves = list(zip(predictions.units.target.scored_classes, predictions.truths, predictions.score.T, strict=True))
     if len(curves) == 1:
         _, truth, score = curves[0]
-        curves = [("Voice", truth, score), *([("Confounders alone", truth, baseline.score[:, 0])] if baseline else [])]
+        curves = [(subject.capitalize(), truth, score)]
+        if no_voice:
+            curves.append(("Covariates alone", truth, no_voice.alone[:, 0]))
     for (name, truth, score), dashes in zip(curves, cycle(DASHES)):
         alarms, hits, _ = roc_curve(truth, score, sample_weight=predictions.units.weights)
         axes.plot(alarms, hits, linestyle=dashes, label=shorten(name))

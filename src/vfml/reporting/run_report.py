@@ -14,7 +14,7 @@ from vfml.evaluation.assessment import Assessment
 from vfml.evaluation.result import Result
 from vfml.prediction.final import fit_final
 from vfml.progress import say
-from vfml.reporting import sections, wording
+from vfml.reporting import sections, verdict, wording
 from vfml.reporting.page import Section, write_report
 from vfml.reporting.style import styled
 from vfml.store.files import write_json
@@ -27,7 +27,7 @@ def write_result(
 ) -> None:
     """Write everything, run the ``pending`` permutations, and write the report again with their result."""
     with styled():
-        opening, closing = _opening(result), [sections.confounders(result)]
+        opening, closing = _opening(result), []
         trials = _save_model(result, run)
         optional: dict[str, Any] = {"features": sections.features, "tuning": partial(sections.search, trials=trials)}
         for name, make in [*optional.items(), *extras.items()]:
@@ -39,13 +39,13 @@ def write_result(
             _publish(result.permute(pending, checkpoints=run.checkpoints), run, opening, closing, 0)
     tuned = result.nested.tuner.space if result.nested.tuner.trials > 1 else {}
     fixed = {name: value for name, value in result.recipe.parameters.items() if name not in tuned}
-    _finish(result, run, tuned=settings_of(tuned), fixed=settings_of(fixed))
+    _finish(result, run, tuned=settings_of(tuned), fixed=settings_of(fixed), repeats=result.cv.repeats)
 
 
 def write_external(external: Assessment, run: Run) -> None:
     """The same for a model's test on another cohort, which fits nothing."""
     with styled():
-        _publish(external, run, _opening(external), [sections.confounders(external)], 0)
+        _publish(external, run, _opening(external), [], 0)
     _finish(external, run)
 
 
@@ -84,7 +84,8 @@ def _optional(name: str, make: Callable[[Result], Section | None], result: Resul
 def _publish(assessment: Assessment, run: Run, opening: list[Section], closing: list[Section], pending: int) -> None:
     units = assessment.units
     methods = Section("Methods", [wording.methods(assessment, pending)])
-    page = [*opening, sections.chance(assessment, pending), *closing, methods]
+    tests = [sections.chance(assessment, pending), sections.confounders(assessment), sections.class_pairs(assessment)]
+    page = [*opening, *filter(None, tests), *closing, methods]
     metrics: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "simulated": assessment.simulated,
@@ -96,8 +97,8 @@ def _publish(assessment: Assessment, run: Run, opening: list[Section], closing: 
         for key, value in section.metrics.items():
             metrics[key] = {**metrics[key], **value} if isinstance(metrics.get(key), Mapping) else value
     predictions = assessment.predictions
-    if baseline := assessment.confounders.baseline:
-        predictions = predictions.assign(**units.target.columns("confounder_score", baseline.score))
+    if no_voice := assessment.confounders.no_voice:
+        predictions = predictions.assign(**units.target.columns("confounder_score", no_voice.alone))
     with run.stage() as scratch:
         write_table(predictions, scratch / "predictions.csv")
         write_json(scratch / "metrics.json", metrics)
@@ -107,7 +108,7 @@ def _publish(assessment: Assessment, run: Run, opening: list[Section], closing: 
                 pd.DataFrame({"auc": assessment.permutations.null}), scratch / "tables" / "null_distribution.csv"
             )
         title = f"{run.name} on {assessment.examples.cohort.name}"
-        lead = wording.finding(assessment, testing=pending > 0)
+        lead = verdict.lead(assessment, testing=pending > 0)
         write_report(scratch / "report.html", title, lead, page, simulated=assessment.simulated)
 
 
@@ -117,7 +118,7 @@ def _finish(assessment: Assessment, run: Run, **more: Any) -> None:
         features=assessment.examples.feature_set,
         dataset=assessment.examples.cohort.name,
         data_key=assessment.data_key,
-        summary=wording.summary(assessment),
+        summary=verdict.summary(assessment),
         **more,
     )
 

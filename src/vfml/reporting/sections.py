@@ -6,14 +6,15 @@ import numpy as np
 import pandas as pd
 
 from vfml.evaluation.assessment import Assessment
-from vfml.evaluation.description import class_table
+from vfml.evaluation.description import class_table, column_roles
 from vfml.evaluation.importance import TOP, Importance
-from vfml.evaluation.matching import matched_in_words
+from vfml.evaluation.matching import Matching, matched_in_words
 from vfml.evaluation.metrics import NAMES, by_subgroup
+from vfml.evaluation.permutation import ALPHA
 from vfml.evaluation.result import Result
 from vfml.reporting import figures
 from vfml.reporting.page import Plot, Section, Table
-from vfml.reporting.wording import listed, p_value
+from vfml.reporting.wording import listed, p_value, subject_of
 
 _STEADY_SHARE = 0.8
 _WEIGHTS = {
@@ -51,10 +52,9 @@ def cohort(assessment: Assessment) -> Section:
         tables.append(Table(counts, caption, "notes", 15))
     if missing := float(examples.features.isna().to_numpy().mean()):
         remarks.append(f"{100 * missing:.2g}% of the feature values are missing.")
-    if left_out := examples.cohort.left_out:
-        remarks.append(f"Columns not used as features: {listed(f'{name} ({why})' for name, why in left_out.items())}.")
+    roles = [f"{role}: {names}." for role, names in column_roles(examples, assessment.covariates).items()]
     by_class = {name: (excluded["label"] == name).sum() for name in units.classes}
-    return Section("Who was included", [" ".join(remarks), *tables], {"excluded": by_class})
+    return Section("Who was included", [" ".join(remarks), *tables, *roles], {"excluded": by_class})
 
 
 def performance(assessment: Assessment) -> Section:
@@ -73,7 +73,11 @@ def performance(assessment: Assessment) -> Section:
             "and not a change of clinic, microphone or population.",
             "metrics",
         ),
-        Plot(figures.roc(held_out, assessment.confounders.baseline), f"ROC curve of held-out {noun}s.", "roc"),
+        Plot(
+            figures.roc(held_out, assessment.confounders.no_voice, subject_of(assessment).short),
+            f"ROC curve of held-out {noun}s.",
+            "roc",
+        ),
         Plot(figures.reliability(held_out), diagonal, "reliability"),
         Plot(figures.unit_scores(held_out), f"Each {noun}'s held-out score; predictions.csv lists them.", "scores"),
         Table(
@@ -117,50 +121,71 @@ def chance(assessment: Assessment, planned: int) -> Section:
 
 
 def confounders(assessment: Assessment) -> Section:
-    found, title = assessment.confounders, "Could something else explain it?"
+    confounders, title = assessment.confounders, "Could something else explain it?"
+    separation, subject = assessment.covariates.separation, subject_of(assessment)
     metrics = {
-        "auc": found.auc,
-        "matched_auc": found.matched_auc,
-        "n_comparisons": found.n_comparisons,
-        "baseline_matched_auc": found.baseline_matched_auc,
-        "voice_advantage": found.advantage,
-        "each": found.singly.to_dict(),
+        "p": assessment.conditional_p,
+        "auc": confounders.auc,
+        "both_auc": confounders.both_auc,
+        "gain": confounders.gain,
+        "matched_auc": confounders.matched_auc,
+        "n_comparisons": confounders.matching.count,
+        "baseline_matched_auc": confounders.baseline_matched_auc,
+        "each": separation.to_dict(),
     }
-    if found.baseline is None:
+    if not confounders.checked:
         text = "No age, sex, device or recording condition varies here. Add those columns to have them checked."
         return Section(title, [text], {"confounders": metrics})
-    matched = bool(np.isfinite(found.matched_auc.value))
-    rows = [["All", str(assessment.metrics["auc"]), str(found.auc), "" if matched else str(found.advantage)]]
-    if matched:
-        rows.append(
-            [
-                f"Matched ({found.n_comparisons:,})",
-                str(found.matched_auc),
-                str(found.baseline_matched_auc),
-                str(found.advantage),
-            ]
-        )
-        caption = f"Matched comparisons are those {matched_in_words(found.matched_on)}."
-    elif found.matched_on:
-        caption = f"There are too few comparisons {matched_in_words(found.matched_on)} for a matched AUC "
-        caption += f"({found.n_comparisons})."
+    if confounders.informative:
+        verdict = f"The classes differ in {listed(confounders.suspects)}."
     else:
-        caption = "A matched AUC needs the columns age or sex."
-    if not found.informative:
-        verdict = "What needs no voice does not tell these classes apart."
-    else:
-        does = "does better" if found.voice_adds else "is not shown to do better"
-        verdict = (
-            f"The classes differ in {listed(found.suspects)}. The voice model {does} than a model that hears no voice."
+        verdict = "The covariates are not shown to tell these classes apart."
+    if confounders.parted_by:
+        verdict += f" They hardly overlap in {listed(confounders.parted_by)}, which leaves nothing to test."
+    elif assessment.permutations:
+        adds = "shown" if confounders.p <= ALPHA else "not shown"
+        verdict += (
+            f" Given all the covariates, {subject.short} {subject.is_} {adds} to add to them: p = {confounders.p:.3g}."
         )
-    comparison = pd.DataFrame(rows, columns=["Comparisons", "Voice AUC", "Confounder AUC", "Paired difference"])
-    each = pd.DataFrame({"Covariate": found.singly.index, "AUC on its own": found.singly.to_numpy()})
+    aucs = [confounders.auc, assessment.metrics["auc"], confounders.both_auc, confounders.gain]
+    rows = [["All", *map(str, aucs)]]
+    if confounders.matching.enough:
+        matched = [confounders.baseline_matched_auc, confounders.matched_auc]
+        rows.append([f"Matched ({confounders.matching.count:,})", *map(str, matched), "", ""])
+    columns = ["Comparisons", "Covariates alone", f"{subject.short.capitalize()} alone", "Both", "Gain"]
+    caption = "AUC with its 95% interval. Covariates that do worse than chance count as chance. "
+    caption += _matching(confounders.matching)
+    each = pd.DataFrame({"Covariate": separation.index, "AUC on its own": separation.to_numpy()})
     blocks: list[str | Table] = [
         verdict,
-        Table(comparison, caption, "confounders"),
+        Table(pd.DataFrame(rows, columns=columns), caption, "confounders"),
         Table(each, "In whichever direction is above 0.5."),
     ]
     return Section(title, blocks, {"confounders": metrics})
+
+
+def _matching(matching: Matching) -> str:
+    if matching.enough:
+        return f"Matched comparisons are those {matched_in_words(matching.on)}."
+    if matching.on:
+        return f"There are too few comparisons {matched_in_words(matching.on)} for a matched AUC ({matching.count})."
+    return "A matched AUC needs the columns age or sex."
+
+
+def class_pairs(assessment: Assessment) -> Section | None:
+    """With more than two classes, which of them differ."""
+    if assessment.permutations is None or assessment.confounders.pairs.empty:
+        return None
+    pairs = assessment.confounders.pairs
+    shown = pairs.assign(auc=pairs["auc"].map(str), differs=pairs["differs"].map({True: "yes", False: "no"}))
+    shown.columns = ["Class", "Against", "AUC (95% interval)", "p given the covariates", "Shown to differ"]
+    caption = (
+        "The overall AUC is a mean of each class against the rest, which one distinct class can raise for all. A pair "
+        "is shown to differ if its interval is above 0.5, and its p, with Holm's correction, is at most 0.05."
+    )
+    return Section(
+        "Which classes differ", [Table(shown, caption, "class_pairs")], {"class_pairs": pairs.to_dict("records")}
+    )
 
 
 def features(result: Result) -> Section:

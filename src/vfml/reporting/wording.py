@@ -1,17 +1,16 @@
-"""A result in words: the finding, the terminal's summary, and a methods paragraph made from the actual settings."""
+"""Phrases that reports share, and a methods paragraph made from the actual settings."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vfml import __version__
-from vfml.datasets.simulation import SIMULATED
 from vfml.evaluation.assessment import Assessment
 from vfml.evaluation.matching import matched_in_words
+from vfml.evaluation.no_voice import FOLDS
 from vfml.evaluation.permutation import Permutations
 from vfml.evaluation.result import Result
-from vfml.stats.intervals import DRAWS, WIDENING
 
 _SEARCHES = {
     "grid": "a grid search",
@@ -36,62 +35,20 @@ def p_value(test: Permutations) -> str:
     return f"p = {test.p:.2g}{floor}{early}" if test.p > 0.1 else f"p = {test.p:.3g}{floor}"
 
 
-def finding(assessment: Assessment, *, testing: bool = False) -> list[str]:
-    """The opening sentence, then the figures behind it. ``testing`` says that the permutation test is still to come."""
-    groups, confounders, test = assessment.units.target.contrast, assessment.confounders, assessment.permutations
-    suspects = confounders.suspects if confounders.informative else []
-    explains = f"{listed(suspects)} {'explains' if len(suspects) == 1 else 'explain'}" if suspects else ""
-    if assessment.finding == "voice":
-        beyond = f", beyond what {explains}." if suspects else "."
-        opening = f"Voice separates {groups} in this cohort{beyond}"
-    elif assessment.finding == "confounded":
-        opening = f"The model separates {groups}, but {explains} the result: the voice is not shown to add anything."
-    elif assessment.finding == "no_evidence" and test and test.at_floor:
-        opening = f"There is no evidence yet that voice separates {groups}: {test.n} permutations are too few to tell."
-    elif assessment.finding == "no_evidence":
-        opening = f"There is no evidence that voice separates {groups} in this cohort."
-    else:
-        state = "has not finished" if testing else "was skipped"
-        opening = f"Whether voice separates {groups} is untested: the permutation test {state}."
-        if confounders.explain_result and assessment.metrics["auc"].value > 0.55:
-            opening += f" So far, {explains} the result as well as the voice does."
-    tested = f" (permutation {p_value(test)})" if test else ""
-    auc, count = assessment.metrics["auc"], assessment.units.n_subjects
-    evidence = (
-        f"On {count} held-out subjects the {assessment.name} reached an AUC of {auc.value:.2f}, "
-        f"95% interval {auc.low:.2f} to {auc.high:.2f}{tested}."
-    )
-    if confounders.baseline is None:
-        evidence += " The cohort gives no age, sex or recording conditions, so confounding could not be checked."
-    else:
-        evidence += f" A model on {listed(confounders.singly.index)} alone reached {confounders.auc.value:.2f}."
-        if np.isfinite(confounders.matched_auc.value):
-            evidence += (
-                f" Between subjects matched on {listed(confounders.matched_on)}, the voice reached "
-                f"{confounders.matched_auc.value:.2f} against that model's "
-                f"{confounders.baseline_matched_auc.value:.2f}."
-            )
-    return [opening, evidence, *assessment.notes]
+class Subject(NamedTuple):
+    """What a study speaks of, with the verbs that agree with it."""
+
+    name: str
+    short: str
+    separates: str
+    is_: str
 
 
-def summary(assessment: Assessment) -> list[str]:
-    units, metrics, confounders = assessment.units, assessment.metrics, assessment.confounders
-    counts = units.table.groupby("label")["subject"].nunique()
-    rows = {
-        "Subjects": ", ".join(f"{name}: {counts[name]}" for name in reversed(units.classes)),
-        "Excluded recordings": len(assessment.examples.excluded) or None,
-        "AUC (95% interval)": metrics["auc"],
-        "Sensitivity": metrics["sensitivity"],
-        "Specificity": metrics["specificity"],
-        "F1": metrics["f1"],
-        "Brier score": metrics["brier"],
-        "Permutation test": p_value(assessment.permutations) if assessment.permutations else "skipped",
-        "Confounders alone, AUC": confounders.auc if confounders.baseline else "none given",
-        "Matched AUC": confounders.matched_auc if np.isfinite(confounders.matched_auc.value) else None,
-    }
-    table = [f"  {name:<24}{value}" for name, value in rows.items() if value is not None]
-    banner = [SIMULATED] if assessment.simulated else []
-    return [*banner, finding(assessment)[0], *table, *assessment.notes]
+def subject_of(assessment: Assessment) -> Subject:
+    """The voice, if vfml measured it. Of a user's own table we cannot know that its columns are voice."""
+    if assessment.examples.extractor is None:
+        return Subject("the table's features", "the features", "separate", "are")
+    return Subject("voice", "the voice", "separates", "is")
 
 
 def methods(assessment: Assessment, planned: int = 0) -> str:
@@ -111,10 +68,13 @@ def methods(assessment: Assessment, planned: int = 0) -> str:
     else:
         parts.append(f"The {assessment.name}, fitted and calibrated on another cohort, was applied without any change.")
     resampled = "pairs" if units.paired else "subjects"
-    parts.append(
-        f"The 95% intervals come from {DRAWS:,} bootstrap samples of {resampled}, "
-        f"widened by a factor of {WIDENING} to allow for the training sample."
+    held_out = assessment.held_out
+    widened = (
+        f", widened by a factor of {held_out.widening:.2f} to allow for the training sample"
+        if held_out.n_features
+        else ""
     )
+    parts.append(f"The 95% intervals come from {len(held_out.draws) - 1:,} bootstrap samples of {resampled}{widened}.")
     if test := assessment.permutations:
         refit = ", repeating all fitting and tuning each time" if isinstance(assessment, Result) else ""
         early = (
@@ -123,17 +83,7 @@ def methods(assessment: Assessment, planned: int = 0) -> str:
         parts.append(f"The AUC was tested against {test.n} permutations{early}, with {test.scheme}{refit}.")
     elif not planned:
         parts.append("No permutation test was run.")
-    confounders = assessment.confounders
-    if confounders.baseline is not None:
-        folds = "on the same folds" if isinstance(assessment, Result) else "cross-validated within this cohort"
-        parts.append(
-            f"A logistic regression on {listed(confounders.singly.index)}, {folds}, served as a baseline without voice."
-        )
-    if np.isfinite(confounders.matched_auc.value):
-        parts.append(
-            f"The matched AUC counts only the {confounders.n_comparisons:,} comparisons "
-            f"{matched_in_words(confounders.matched_on)}."
-        )
+    parts += _against_confounding(assessment)
     parts.append(
         f"The analysis used vfml {__version__}"
         + (f" with seed {assessment.recipe.seed}." if isinstance(assessment, Result) else ".")
@@ -141,9 +91,30 @@ def methods(assessment: Assessment, planned: int = 0) -> str:
     return " ".join(part for part in parts if part)
 
 
+def _against_confounding(assessment: Assessment) -> list[str]:
+    confounders, parts = assessment.confounders, []
+    if confounders.checked:
+        parts.append(
+            f"A regression on {listed(assessment.covariates.separation.index)}, with lines, curves, steps and "
+            f"interactions chosen by forward selection in each of {FOLDS} folds, served as a baseline without voice."
+        )
+    if confounders.checked and assessment.permutations:
+        on_trial = "features and scores" if isinstance(assessment, Result) else "model's scores"
+        parts.append(
+            f"To test whether the {on_trial} depend on the class given these covariates, we regressed the covariates "
+            "out of both (Belloni, Chernozhukov and Hansen 2014), and compared the products of the residuals with "
+            "those under random changes of their signs (Hemerik, Goeman and Finos 2020)."
+        )
+    if np.isfinite(confounders.matched_auc.value):
+        matching = confounders.matching
+        parts.append(f"The matched AUC counts only the {matching.count:,} comparisons {matched_in_words(matching.on)}.")
+    return parts
+
+
 def _protocol(result: Result) -> list[str]:
     units, cv, recipe, tuner = result.units, result.nested.cv, result.recipe, result.nested.tuner
     scheme = {
+        "leave_group_out": f"holding out each {cv.group} in turn",
         "loso": "leave-one-subject-out cross-validation",
         "leave_pair_out": "leave-one-pair-out cross-validation"
         + ("" if units.paired else f" on {cv.folds} randomly formed sets"),

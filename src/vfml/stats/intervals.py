@@ -12,7 +12,11 @@ _BOOTSTRAP_STREAM = 7  # keeps these draws apart from others made with the same 
 WIDENING = 1.5
 """A cross-validated figure varies more than resampling its scores shows, because each subject is tested once and also
 trains the other folds' models. With no effect those two roles weigh about equally, which doubles the variance and
-asks for a factor of 1.41. That covered as little as 91% in small simulated cohorts, hence a little more."""
+asks for a factor of 1.41; small simulated cohorts ask for a little more. This flat factor serves differences and side
+analyses. A study's own metrics take ``training_widening``."""
+_TRAINING_VARIANCE = 1.1  # at chance, as a multiple of an AUC's own variance there; set by simulation
+_MOST_WIDENING = 1.6
+_MOST_CELLS, _LEAST_DRAWS = 10_000_000, 200  # draws x units
 
 
 class Estimate(NamedTuple):
@@ -37,6 +41,28 @@ class Estimate(NamedTuple):
 
 
 MISSING = Estimate(np.nan, np.nan, np.nan)
+
+
+def affordable_draws(units: int) -> int:
+    """``DRAWS``, or fewer above 10,000 units, so that memory does not grow with the cohort."""
+    return int(np.clip(_MOST_CELLS // units, _LEAST_DRAWS, DRAWS))
+
+
+def training_widening(aucs: np.ndarray, class_sizes: np.ndarray, n_features: int) -> float:
+    """How much wider than the bootstrap's a cross-validated interval has to be, from the AUC in each draw.
+
+    Training adds a variance of its own. At chance, that is about the variance which the AUC has anyway. It fades as the
+    evidence, z squared, outgrows the number of features, because the folds then all learn the same model.
+    """
+    total, auc = class_sizes.sum(), aucs[0]
+    each_against_rest = (total + 1) / (12 * class_sizes * (total - class_sizes))  # Mann and Whitney's variance
+    at_chance = each_against_rest.mean() / (len(class_sizes) - 1)
+    z_squared = max(auc - 0.5, 0) ** 2 / at_chance
+    training = _TRAINING_VARIANCE * at_chance / (1 + z_squared / (2 * n_features))
+    # An AUC's variance shrinks towards 0 and 1 as a share's does, so the two are compared as they would be at 0.5.
+    variance = np.nanvar(aucs[1:])
+    testing = variance / (4 * auc * (1 - auc)) if variance > 1e-12 and 0 < auc < 1 else 1 / (8 * class_sizes.min())
+    return min(float(np.sqrt(1 + training / testing)), _MOST_WIDENING)
 
 
 def bootstrap_counts(
@@ -75,7 +101,9 @@ def constant_within(groups: np.ndarray, values: np.ndarray) -> bool:
 
 def subject_draws(group: np.ndarray, subject: np.ndarray, y: np.ndarray, seed: int = 0) -> np.ndarray:
     """Bootstrap weights (1 + draws, units): whole groups, drawn within classes where each group has just one."""
-    counts = bootstrap_counts(group, y if constant_within(group, y) else None, seed=seed)
+    counts = bootstrap_counts(
+        group, y if constant_within(group, y) else None, seed=seed, draws=affordable_draws(len(y))
+    )
     units_of_subject = np.bincount(subject)[subject]
     return np.asfortranarray(counts / units_of_subject)  # the order in which ``auc`` reads them
 

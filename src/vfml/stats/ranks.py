@@ -89,3 +89,57 @@ def best_mcc(scores: np.ndarray, positive: np.ndarray, weights: np.ndarray) -> n
     mcc = (true_positives * true_negatives - false_positives * false_negatives) / np.sqrt(np.maximum(margins, 1e-12))
     between_scores = rising[..., 1:] != rising[..., :-1]  # no threshold parts a tie
     return np.where(between_scores, mcc[..., :-1], 0.0).max(axis=-1)
+
+
+def windowed_wins(
+    scores: np.ndarray,
+    weights: np.ndarray,
+    cases: np.ndarray,
+    controls: np.ndarray,
+    first: np.ndarray,
+    stop: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The weight of the comparisons that cases win, ties counting half, and of all that they make: each (weightings,).
+
+    ``scores`` is (units,) and ``weights`` (weightings, units). ``cases`` and ``controls`` index the units, and case
+    ``i`` meets only ``controls[first[i]:stop[i]]``. The time grows as n log n, however many comparisons there are.
+    """
+    units = np.concatenate([cases, controls])
+    is_control = np.arange(len(units)) >= len(cases)
+    by_unit = np.ascontiguousarray(weights.T, float)
+    # Walking up the scores, a case beats the controls that it has passed. Ties go once one way and once the other.
+    orders = [np.lexsort([first_among_ties, scores[units]]) for first_among_ties in (is_control, ~is_control)]
+    won = np.mean([_passed_controls(order, units, first, stop, by_unit) for order in orders], axis=0)
+    return won, _passed_controls(np.argsort(~is_control), units, first, stop, by_unit)
+
+
+@njit(cache=True, nogil=True)
+def _passed_controls(
+    order: np.ndarray, units: np.ndarray, first: np.ndarray, stop: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Sum over cases of their weight times that of the controls in their window that come before them in ``order``.
+
+    ``units`` lists the cases and then the controls. The controls passed so far are kept in a Fenwick tree, in which
+    node ``k`` holds the total of the ``k & -k`` controls that end at number ``k``.
+    """
+    cases, weightings = len(first), weights.shape[1]
+    tree = np.zeros((len(units) - cases + 1, weightings))
+    total = np.zeros(weightings)
+    for member in order:
+        weight = weights[units[member]]
+        if member >= cases:
+            node = member - cases + 1
+            while node < len(tree):
+                for w in range(weightings):
+                    tree[node, w] += weight[w]
+                node += node & -node
+            continue
+        for node, sign in (
+            (stop[member], 1.0),
+            (first[member], -1.0),
+        ):  # all up to the window's end, less those before it
+            while node > 0:
+                for w in range(weightings):
+                    total[w] += sign * weight[w] * tree[node, w]
+                node -= node & -node
+    return total

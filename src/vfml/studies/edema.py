@@ -130,7 +130,7 @@ def rates(result: Result, case: np.ndarray, compared: np.ndarray) -> dict[str, A
     draws = subject_draws(units.group[compared], units.subject[compared], case.astype(int))
     above = score >= score.T
     return {
-        "auc": auc_interval(score, case.astype(int), draws),
+        "auc": auc_interval(score, case.astype(int), draws, result.held_out.widening),
         "sensitivity": float(cases @ accepted),
         "specificity": float(controls @ ~accepted),
         "efficiency": float(cases @ accepted + controls @ ~accepted) / 2,

@@ -188,7 +188,7 @@ def baselines(result: "Result") -> Section | None:
 
     y, draws = result.units.y, result.held_out.draws
     study_aucs = macro_auc(result.held_out.score, y, draws)
-    rows, metrics = [("This study", str(auc_interval(result.held_out.score, y, draws)), "")], {}
+    rows, metrics = [("This study", str(result.metrics["auc"]), "")], {}
     for key, (name, model, features, search) in models.items():
         if key.endswith("index") and (features.isna().any(axis=None) or features.nunique().min() < 3):
             continue

@@ -1,0 +1,175 @@
+"""The opening of a report, and the terminal's summary. Neither may claim more than the intervals printed under it."""
+
+import numpy as np
+
+from vfml.datasets.simulation import SIMULATED
+from vfml.evaluation.assessment import Assessment
+from vfml.evaluation.description import column_roles
+from vfml.prediction.external import External
+from vfml.reporting.wording import Subject, listed, p_value, subject_of
+from vfml.signals.voice.conditions import unchecked
+
+_ABOVE_CHANCE_AUC = 0.55  # below, there is no result for a confounder to explain
+
+
+def lead(assessment: Assessment, *, testing: bool = False) -> list[str]:
+    """The opening, then the figures behind it. ``testing`` says that the tests are still to come."""
+    return [_opening(assessment, testing), _evidence(assessment), *_remarks(assessment)]
+
+
+def summary(assessment: Assessment) -> list[str]:
+    """What the terminal shows of a finished run."""
+    units, metrics, confounders, test = (
+        assessment.units,
+        assessment.metrics,
+        assessment.confounders,
+        assessment.permutations,
+    )
+    counts = units.table.groupby("label")["subject"].nunique()
+    rows = {
+        "Subjects": ", ".join(f"{name}: {counts[name]}" for name in reversed(units.classes)),
+        "Excluded recordings": len(assessment.examples.excluded) or None,
+        **column_roles(assessment.examples, assessment.covariates),
+        "AUC (95% interval)": metrics["auc"],
+        "Sensitivity": metrics["sensitivity"],
+        "Specificity": metrics["specificity"],
+        "F1": metrics["f1"],
+        "Brier score": metrics["brier"],
+        "Permutation test": p_value(test) if test else "skipped",
+        "Given the covariates": f"p = {confounders.p:.3g}" if test and confounders.checked else None,
+        "Confounders alone, AUC": confounders.auc if confounders.checked else "none given",
+        f"Gain from {subject_of(assessment).short}": confounders.gain if confounders.checked else None,
+        "Matched AUC": confounders.matched_auc if np.isfinite(confounders.matched_auc.value) else None,
+    }
+    table = [f"  {name:<24}{value}" for name, value in rows.items() if value is not None]
+    banner = [SIMULATED] if assessment.simulated else []
+    return [*banner, _opening(assessment, testing=False), *table, *_remarks(assessment)]
+
+
+def _opening(assessment: Assessment, testing: bool) -> str:
+    subject, test = subject_of(assessment), assessment.permutations
+    claim = f"{subject.name} {subject.separates} {assessment.units.target.contrast}"
+    if assessment.finding == "voice":
+        sentences = [_positive(assessment, claim)]
+    elif assessment.finding == "confounded":
+        sentences = [_confounded(assessment, subject)]
+    elif test and test.at_floor:
+        sentences = [f"There is no evidence yet that {claim}: {test.n} permutations are too few to tell."]
+    elif test:
+        sentences = [f"There is no evidence that {claim} in this cohort."]
+    else:
+        sentences = [
+            f"Whether {claim} is untested: the permutation test {'has not finished' if testing else 'was skipped'}."
+        ]
+        confounders = assessment.confounders
+        if (
+            confounders.informative
+            and confounders.gain.low <= 0
+            and assessment.metrics["auc"].value > _ABOVE_CHANCE_AUC
+        ):
+            sentences.append(f"So far, {listed(confounders.suspects)} could explain the result.")
+    if isinstance(assessment, External):
+        sentences.append(_transfer(assessment))
+    return " ".join(sentences)
+
+
+def _positive(assessment: Assessment, claim: str) -> str:
+    """Both tests pass. The evidence is still called weak where an interval allows that there is nothing."""
+    confounders, auc, subject = assessment.confounders, assessment.metrics["auc"], subject_of(assessment)
+    which = ""
+    if len(confounders.pairs) and not confounders.pairs["differs"].all():
+        claim = f"{subject.name} {subject.separates} some of the {len(assessment.units.classes)} classes"
+        which = f" {_pairs_that_differ(assessment)}"
+    beyond = f", beyond what {_explains(confounders.suspects)}" if confounders.informative else ""
+    if auc.low <= 0.5:
+        doubt = f"the AUC of {auc} may be no better than chance"
+    elif confounders.informative and confounders.gain.low <= 0:
+        doubt = f"the gain in AUC over the covariates alone, {confounders.gain}, may be nothing"
+    else:
+        return f"{claim[0].upper()}{claim[1:]} in this cohort{beyond}.{which}"
+    return f"There is only weak evidence that {claim}{beyond}: both tests pass, but {doubt}.{which}"
+
+
+def _pairs_that_differ(assessment: Assessment) -> str:
+    pairs = assessment.confounders.pairs
+    differing = pairs[pairs["differs"]]
+    if differing.empty:
+        return "No single pair of them is shown to differ."
+    phrases = []
+    while len(differing):  # each time the class that differs from the most others
+        name = differing[["first", "second"]].stack().value_counts().index[0]
+        involved = (differing["first"] == name) | (differing["second"] == name)
+        others = [
+            second if first == name else first
+            for first, second in differing.loc[involved, ["first", "second"]].to_numpy()
+        ]
+        phrases.append(f"'{name}' differs from {listed(map(repr, others))}")
+        differing = differing[~involved]
+    return f"{'; '.join(phrases)}; the other pairs are not shown to differ."
+
+
+def _confounded(assessment: Assessment, subject: Subject) -> str:
+    confounders, separates = assessment.confounders, f"The model separates {assessment.units.target.contrast}"
+    if confounders.parted_by:
+        return (
+            f"{separates}, but {_explains(confounders.parted_by)} the result: the classes hardly overlap in that, so "
+            f"nothing can be concluded about {subject.short}."
+        )
+    if confounders.informative:
+        nothing = f"{subject.short} {subject.is_} not shown to add anything"
+        return f"{separates}, but {_explains(confounders.suspects)} the result: {nothing}."
+    allowed_for = listed(assessment.covariates.separation.index)
+    return f"{separates}, but that is not shown to hold with allowance for {allowed_for}."
+
+
+def _transfer(external: External) -> str:
+    """How a finished model fares in a new cohort, where a fair AUC can hide a useless threshold."""
+    metrics, before = external.metrics, external.model.trained_auc
+    auc, slope = metrics["auc"].value, metrics["calibration_slope"].value
+    change = f"is {auc:.2f}"
+    if before is not None:
+        falls = round(auc, 2) < round(before, 2)
+        change = (
+            f"falls from {before:.2f} in training to {auc:.2f}"
+            if falls
+            else f"{change}, against {before:.2f} in training"
+        )
+    line = f"slope of {slope:.2f} and an " if np.isfinite(slope) else ""
+    return (
+        f"Here the model's AUC {change}, with a sensitivity of {metrics['sensitivity'].value:.2f}, a specificity of "
+        f"{metrics['specificity'].value:.2f}, and a calibration {line}intercept of "
+        f"{metrics['calibration_intercept'].value:z.2f}."
+    )
+
+
+def _evidence(assessment: Assessment) -> str:
+    confounders, test, auc = assessment.confounders, assessment.permutations, assessment.metrics["auc"]
+    subject = subject_of(assessment).short
+    tested = f" (permutation {p_value(test)})" if test else ""
+    sentences = [
+        f"On {assessment.units.n_subjects} held-out subjects the {assessment.name} reached an AUC of {auc.value:.2f}, "
+        f"95% interval {auc.low:.2f} to {auc.high:.2f}{tested}."
+    ]
+    if not confounders.checked:
+        return (
+            f"{sentences[0]} The cohort gives no age, sex or recording conditions, so confounding could not be checked."
+        )
+    conditional = f"; given these covariates, p = {confounders.p:.3g}" if test else ""
+    sentences.append(
+        f"A model on {listed(assessment.covariates.separation.index)} alone reached {confounders.auc.value:.2f}, and "
+        f"with {subject} {confounders.both_auc.value:.2f}, a gain of {confounders.gain}{conditional}."
+    )
+    if np.isfinite(confounders.matched_auc.value):
+        sentences.append(
+            f"Between subjects matched on {listed(confounders.matching.on)}, {subject} reached "
+            f"{confounders.matched_auc.value:.2f} against the covariates' {confounders.baseline_matched_auc.value:.2f}."
+        )
+    return " ".join(sentences)
+
+
+def _remarks(assessment: Assessment) -> list[str]:
+    return [*assessment.examples.cohort.notes, *assessment.notes, *unchecked(assessment.examples.facts)]
+
+
+def _explains(names: list[str]) -> str:
+    return f"{listed(names)} {'explains' if len(names) == 1 else 'explain'}"
