@@ -9,6 +9,7 @@ import soundfile
 from audio_files import as_int16, write_nsp
 from scipy.signal import resample_poly
 
+from vfml.datasets.audio import read_audio
 from vfml.datasets.cohort import Recording, make_cohort
 from vfml.datasets.meei import read_meei
 from vfml.engine import Engine
@@ -206,3 +207,12 @@ def test_the_codec_is_a_fact(tmp_path):
         soundfile.write(tmp_path / name, replace(VOWEL, f0_hz=110 + 40 * seed).render(16_000, seed), 16_000)
     examples = extract(cohort_of(tmp_path), VoiceFeatures(), engine=Engine(1))
     assert examples.facts["codec"].tolist() == ["lossless", "VORBIS in OGG", "lossless"]
+
+
+@pytest.mark.parametrize("suffix", ["ogg", "mp3"])
+def test_a_codec_still_shows_after_decoding(data, tmp_path, suffix):
+    samples, rate_hz = read_audio(data / "svd" / "sentences" / "2-phrase.flac", rate_hz=22_050)
+    soundfile.write(tmp_path / f"a.{suffix}", samples / 2, rate_hz)
+    for signal, codec in [(samples / 2, "lossless"), (read_audio(tmp_path / f"a.{suffix}")[0], "lossy, decoded")]:
+        soundfile.write(tmp_path / "b.wav", signal, rate_hz)
+        assert VoiceFeatures().measure(Recording.of(tmp_path / "b.wav")).facts["codec"] == codec

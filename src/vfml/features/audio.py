@@ -27,12 +27,12 @@ from vfml.progress import say
 from vfml.signals import enhance
 from vfml.signals.arrays import Float32s
 from vfml.signals.resampling import resample
-from vfml.signals.voice.conditions import measure_conditions
+from vfml.signals.voice.conditions import Conditions, measure_conditions
 from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, levels_dbfs, same_signal
 
 CLIPPED_LIMIT_PERCENT = 0.1
 QUIETEST_DBFS = -70.0
-LOSSLESS = "lossless"
+LOSSLESS, DECODED = "lossless", "lossy, decoded"
 _LOSSLESS_ENCODINGS = re.compile(r"PCM_(16|24|32)|FLOAT|DOUBLE|ALAC|WAVPACK|WMALOSSLESS")
 # Each recorder rolls off below its Nyquist frequency in its own way. Mixed rates share only what lies below that.
 _SHARED_BAND = 0.8
@@ -74,7 +74,7 @@ class AudioExtractor(Extractor):
     [{'crest': 1.0}]
     """
 
-    facts_version: ClassVar[int] = 2
+    facts_version: ClassVar[int] = 3
     suffixes: ClassVar[tuple[str, ...]] = AUDIO_SUFFIXES
     highest_rate_hz: ClassVar[int] = RATE_LIMITS_HZ[1]
     """The common rate goes no higher than this, unless ``rate_hz`` says so."""
@@ -183,7 +183,7 @@ class AudioExtractor(Extractor):
                 raise Unusable(f"shorter than {self.shortest_s:g} s once its blanks are trimmed")
         measured = self.analyse(common, rate_hz)
         conditions = measure_conditions(samples, native_hz, band_hz=narrow_hz // 2)
-        codec = _codec(probe_audio(self.sources(recording)[0]))
+        codec = _codec(probe_audio(self.sources(recording)[0]), conditions)
         clipped = clipped_percent(samples)
         facts: dict[str, float | str] = {
             "sample_rate_hz": float(native_hz),
@@ -238,9 +238,11 @@ class AudioExtractor(Extractor):
         return read_audio(self.sources(recording)[0], channel=self._channel(recording))
 
 
-def _codec(info: AudioInfo) -> str:
+def _codec(info: AudioInfo, conditions: Conditions) -> str:
     """All the ways to store samples of 16 bits or more unchanged are one category."""
-    return LOSSLESS if _LOSSLESS_ENCODINGS.match(info.encoding) else f"{info.encoding} in {info.container}"
+    if not _LOSSLESS_ENCODINGS.match(info.encoding):
+        return f"{info.encoding} in {info.container}"
+    return DECODED if conditions.has_holes else LOSSLESS
 
 
 def _leading(blocks: Iterator[Float32s]) -> Float32s:

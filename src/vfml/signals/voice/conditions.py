@@ -44,7 +44,9 @@ _VOWEL_PAUSE_FRAMES, _SPEECH_DIPS, _SPEECH_DIPS_PER_S = 5, 3, 1.5
 # A stretch that is shallower than this, and resembles the voice more than this, is breath through the same tract.
 _BREATH_DEPTH_DB, _BREATH_CORRELATION, _FORMANTS_BELOW_HZ = 40.0, 0.7, 4000
 _DECAY_FRAMES = 3
-_HISS_ABOVE_HZ, _HISS_STEPS = 16_000, 4
+_HISS_ABOVE_HZ, _STEPS_PER_KHZ = 16_000, 1000 // STEP_HZ
+# Chance alone leaves a hole now and then.
+_HOLES_BAND_HZ, _HOLE_DEPTH_DB, _LEAST_HOLES, _LEAST_HOLE_SHARE = (2000, 16_000), 15.0, 3, 0.001
 _HUM_RATE_HZ, _HUM_WINDOW_S = 2000, 2.0
 _MAINS_HZ, _MAINS_HARMONICS, _MAINS_TOLERANCE = (50, 60), (1, 2, 3), 0.005
 _HUM_SURROUND_HZ, _HUM_PROMINENCE_DB = 15.0, 12.0
@@ -61,6 +63,8 @@ class Conditions:
     floors: dict[str, float]
     """The lowest level of the spectrum above f0, and its mean with that below f0. They need no pause, but a breathy
     voice raises them too. They serve to compare a recording with a model's training set, never as covariates."""
+    has_holes: bool = False
+    """Whether the spectrum has the holes that lossy coding leaves, which outlast decoding."""
 
 
 def measure_conditions(samples: Float32s, rate_hz: int, *, band_hz: int | None = None) -> Conditions:
@@ -92,7 +96,7 @@ def measure_conditions(samples: Float32s, rate_hz: int, *, band_hz: int | None =
     }
     above_f0_db = float(decibels(floor[: (band_hz or rate_hz) // 1000].min()))
     floors = {"floor_above_f0_db": above_f0_db, "floor_around_f0_db": (low.floor_db() + above_f0_db) / 2}
-    return Conditions(facts, floors)
+    return Conditions(facts, floors, _has_holes(density, active))
 
 
 def unchecked(facts: pd.DataFrame) -> list[str]:
@@ -165,13 +169,30 @@ def _bandwidth_hz(spectrum: Floats, rate_hz: int) -> float:
 def _floor(density: Float32s) -> Floats:
     """The mean over frames of the power in each whole kHz: (frames, steps) to (kHz,)."""
     spectrum = density.mean(axis=0)
-    return spectrum[: len(spectrum) // _HISS_STEPS * _HISS_STEPS].reshape(-1, _HISS_STEPS).mean(axis=1)
+    return spectrum[: len(spectrum) // _STEPS_PER_KHZ * _STEPS_PER_KHZ].reshape(-1, _STEPS_PER_KHZ).mean(axis=1)
 
 
 def _hiss_db(floor: Floats) -> float:
     """Noise above the voice's band, which shows without a pause. ``floor`` has one power for each kHz."""
     above_voice = floor[_HISS_ABOVE_HZ // 1000 :]
     return max(float(decibels(above_voice.min())), NO_HISS_DB) if len(above_voice) else np.nan
+
+
+def _has_holes(density: Float32s, active: Bools) -> bool:
+    """Whether many cells lie far below their neighbours on all four sides: a codec drops what it takes for masked."""
+    low_hz, high_hz = _HOLES_BAND_HZ
+    cells = density[:, low_hz // STEP_HZ : high_hz // STEP_HZ]
+    # The cells within two of an edge lack neighbours, and are not judged.
+    in_time, in_frequency = _rim(cells[:, 2:-2]), _rim(cells[2:-2].T).T
+    holes = cells[2:-2, 2:-2] * 10 ** (_HOLE_DEPTH_DB / 10) < np.minimum(in_time, in_frequency)
+    holes = holes[active[2:-2]]
+    return bool(np.count_nonzero(holes) >= max(_LEAST_HOLES, _LEAST_HOLE_SHARE * holes.size))
+
+
+def _rim(rows: Float32s) -> Float32s:
+    """For each row but the two at either end: the highest of the two before it, or of the two after it if lower."""
+    higher_of_two = np.maximum(rows[:-1], rows[1:])
+    return np.minimum(higher_of_two[:-3], higher_of_two[3:])
 
 
 def _from_pauses(density: Float32s, active: Bools, voice_power: float) -> dict[str, float]:
