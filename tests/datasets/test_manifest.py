@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 from cohorts import feature_table
+from remedies import refusal
 
 from vfml import InputError, read_features, read_manifest
 
@@ -77,13 +78,22 @@ def test_covariates_and_ids_are_never_features():
     assert cohort.left_out == {"record_id": "an identifier", "note": "text"}
 
 
-@pytest.mark.parametrize("form", ["P{}_{}", "P{}-take{}.wav", "{}r{}", "P{}_a_{}"])
-def test_numbered_recordings_are_not_taken_for_people(form):
+@pytest.mark.parametrize("form", ["P{}_{}", "P{}-take{}.wav", "{}r{}", "P{}_a_{}", "take{1}_P{0}", "P{0}_{2}_{1}"])
+@pytest.mark.parametrize("repeated", [0, 1, 80])
+def test_numbered_recordings_are_not_taken_for_people(form, repeated):
     table = feature_table()
-    table["subject"] = [form.format(row // 4, row % 4) for row in range(80)]
-    with pytest.raises(InputError, match="recordings of 20 people"):
-        read_features(table)
-    assert read_features(table, keep="subject").recordings["subject"].nunique() == 80
+    table["subject"] = [form.format(row // 4, row % 4, "aaii"[row % 4]) for row in range(80)]
+    table = pd.concat([table, table[:repeated]])
+    pattern, vouch = refusal(read_features, table, "recordings of 20 people")
+    assert read_features(table, **pattern).recordings["subject"].nunique() == 20
+    assert read_features(table, **vouch).recordings["subject"].nunique() == 80
+
+
+def test_a_counter_is_not_taken_for_the_subject():
+    table = feature_table().rename(columns={"subject": "Patient ID"}).assign(subject=range(80))
+    named, vouch = refusal(read_features, table, "'Patient ID' names only 20 people")
+    assert read_features(table, **named).recordings["subject"].nunique() == 20
+    assert read_features(table, **vouch).recordings["subject"].nunique() == 80
 
 
 @pytest.mark.parametrize(
@@ -92,6 +102,8 @@ def test_numbered_recordings_are_not_taken_for_people(form):
         lambda k: f"S{k:03}",
         lambda k: f"{'PD' if k < 40 else 'HC'}_{k % 40}",
         lambda k: f"site{k // 10}_{k}",
+        lambda k: f"{'PD' if k < 40 else 'HC'}_S{k % 40}",
+        lambda k: f"PA_{k:03}" if k < 40 else f"HC_{7 * k}" if k < 65 else f"HC_B{k}_1",
         lambda k: f"P{k}_{'FM'[k % 2]}",
         lambda k: f"{2018 + k % 5}-{k // 5}",
     ],

@@ -43,6 +43,7 @@ _WITH_COMMA = rf"(\d*,\d+|\d+,){_EXPONENT}|[1-9]\d{{0,2}}(\.\d{{3}})+(,\d*|\.\d{
 _BLOCK_CELLS = 20_000  # short columns are parsed together, since each call to Arrow costs as much as 500 cells
 _PROBED_CELLS = 200  # these are tried first, since Arrow takes 15 times as long over a cell that is no number
 _HUGE = 1e300  # beyond it lie infinity, and the most negative float, which is SPSS's missing value
+_LONGEST_NUMBER = 400  # bytes; no float needs more
 _MOST_CITED = 5
 
 
@@ -121,18 +122,26 @@ def read_numbers(columns: Sequence[pa.Array], decimal: str | None = None) -> Num
         plain = _plain_numbers(cells)
         if plain is None:
             spelled += block
-            has_commas |= bool(matches(cells, r"\PL*\d,\d.*").any())
+            has_commas |= bool(matches(_shortened(cells), r"\PL*\d,\d.*").any())
         else:
             numbers.values[block] = plain.reshape(len(block), height)
     if has_commas:  # then even 1.234 is in doubt
         spelled = text
     if spelled:
-        parsed = _spelled_numbers(pa.concat_arrays([columns[place] for place in spelled]), len(spelled), decimal)
+        parsed = _spelled_numbers(
+            pa.concat_arrays([_shortened(columns[place]) for place in spelled]), len(spelled), decimal
+        )
         numbers.values[spelled] = parsed.values
         numbers.unreadable[spelled] = parsed.unreadable
         numbers.ambiguous[spelled] = parsed.ambiguous
     numbers.values[(numbers.values > _HUGE) | (numbers.values < -_HUGE)] = np.nan
     return numbers
+
+
+def _shortened(cells: pa.Array) -> pa.Array:
+    """Long text is no number, and would be copied at each step of parsing."""
+    is_long = np.asarray(pc.binary_length(cells)) > _LONGEST_NUMBER
+    return pc.if_else(is_long, "text", cells) if is_long.any() else cells
 
 
 def _plain_numbers(cells: pa.Array) -> np.ndarray | None:

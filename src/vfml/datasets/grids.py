@@ -28,7 +28,7 @@ from vfml.errors import InputError
 MAX_BYTES = 2_000_000_000
 MAX_COLUMNS = 50_000
 MAX_CELLS = 200_000_000
-MAX_UNPACKED_TEXT = 200_000_000  # bytes; a small Parquet file or workbook can repeat one long text in every row
+MAX_UNPACKED_TEXT = 150_000_000  # bytes; a small Parquet file or workbook can repeat one long text in every row
 HEAD_ROWS = 60  # the separator and the header are looked for in these
 
 _SEPARATORS = "\t;|, "

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from vfml.datasets.cells import row_fault, some
+from vfml.datasets.cells import row_fault, setting, some
 from vfml.datasets.columns import Remedy
 
 _NUMBERED = (
@@ -12,7 +12,8 @@ _NUMBERED = (
     r"^(.*\d)[A-Za-z]+\d*$",  # S01r2, S01b
     r"^(.+)[_\-. ][^_\-. ]+[_\-. ][^_\-. ]+$",  # S01_a_2
 )
-# When unique ids look like numbered recordings. Set by trial, on id schemes like those in the tests.
+_PREFIXED = r"^[A-Za-z]+\d*[_\-. ]([A-Za-z]+\d+)$"  # a_S01, take2_S01
+# When ids look like numbered recordings. Set by trial, on id schemes like those in the tests.
 _LEAST_PEOPLE = 5  # fewer stems are groups or sites
 _LEAST_SHARE = 0.5  # of the rows, whose stem another row shares
 _MOST_TAKES_PER_STEM_COUNT = 3  # a few stems with very many ids each are groups or sites too
@@ -31,8 +32,8 @@ def identity_faults(rows: pd.DataFrame, source: object, keep: Collection[str], r
         faults.append(row_fault(source, rounded.index, fault, "Use the workbook itself, or format the ids as text."))
     if "pair" in rows:
         faults += _pair_faults(rows, source, "pair" in keep, remedy)
-    if "subject" not in keep and len(subjects) == len(rows):
-        faults += _numbered_recordings(rows, source)
+    if "subject" not in keep:
+        faults += _numbered_recordings(rows.drop_duplicates("subject"), source)
     return faults
 
 
@@ -96,26 +97,49 @@ def _pair_faults(rows: pd.DataFrame, source: object, vouched: bool, remedy: Reme
 
 
 def _numbered_recordings(rows: pd.DataFrame, source: object) -> list[str]:
-    """Every id is unique, yet many share a stem after which the same few endings repeat."""
+    """Many ids share a stem, around which the same few endings repeat. ``rows`` has one row for each id."""
     ids = rows["subject"].str.replace(r"\.[A-Za-z][A-Za-z0-9]{2,3}$", "", regex=True)  # without a file's suffix
-    for pattern in _NUMBERED:
-        stems = ids.str.extract(pattern, expand=False).dropna()
+    readings = []
+    for pattern in (*_NUMBERED, _PREFIXED):
+        stems = _shared_stems(rows, ids, pattern)
         takes = stems.value_counts()
         people = len(takes)
-        if people < _LEAST_PEOPLE or takes[takes > 1].sum() < _LEAST_SHARE * len(rows):
+        if people < _LEAST_PEOPLE or len(stems) < _LEAST_SHARE * len(rows):
             continue
         if takes.median() > _MOST_TAKES_PER_STEM_COUNT * people:
             continue
         if "pair" in rows and rows["pair"].notna().all() and rows.groupby(stems)["pair"].nunique().eq(1).all():
             continue  # the stem names the pair, which stays together anyway
-        endings = {name.removeprefix(stem) for name, stem in zip(ids[stems.index], stems, strict=True)}
+        if "sex" in rows and rows.groupby(stems)["sex"].nunique().gt(1).mean() > _LEAST_SHARE:
+            continue
+        endings = {name.replace(stem, "", 1) for name, stem in zip(ids[stems.index], stems, strict=True)}
         restarts = len(endings) <= len(stems) / 2
-        one_label = "label" in rows and rows.groupby(stems)["label"].nunique()[takes > 1].eq(1).all()
-        if (restarts and (one_label or takes.median() <= _MOST_TAKES)) or (one_label and people >= _MANY_PEOPLE):
-            first, second = rows.loc[stems.index[stems == takes.idxmax()][:2], "subject"]
-            return [
-                f"{source}: each of the {len(rows)} rows has its own subject, but ids such as '{first}' and '{second}' "
-                f"look like recordings of {people} people. Take the person from the id with "
-                f"dataset.subject_pattern='{pattern}', or add dataset.keep=subject if they really are different people."
-            ]
-    return []
+        one_label = "label" in rows and rows.groupby(stems)["label"].nunique().eq(1).all()
+        # A prefix is often the class, with the numbers starting again in each.
+        has_few_takes = takes.median() <= _MOST_TAKES and pattern != _PREFIXED
+        if (restarts and (one_label or has_few_takes)) or (one_label and people >= _MANY_PEOPLE):
+            examples = rows.loc[stems.index[stems == takes.idxmax()][:2], "subject"].tolist()
+            readings.append((not one_label, people + len(rows) - len(stems), pattern, examples))
+    if not readings:
+        return []
+    # In S01_a_2, the person is S01 and not S01_a.
+    _, people, pattern, (first, second) = min(readings, key=lambda reading: reading[:2])
+    if not ids.equals(rows["subject"]):
+        pattern = pattern.removesuffix("$") + r"\.\w+$"
+    return [
+        f"{source} has {len(rows)} subjects, but ids such as '{first}' and '{second}' look like recordings of {people} "
+        f"people. Take the person from the id with {setting('subject_pattern', pattern)}, "
+        "or add dataset.keep=subject if they really are different people."
+    ]
+
+
+def _shared_stems(rows: pd.DataFrame, ids: pd.Series, pattern: str) -> pd.Series:
+    """The stem of each id that shares it with another. One that spans most of a class names the class."""
+    stems = ids[ids.str.fullmatch(pattern)].str.replace(pattern, r"\1", regex=True)
+    is_shared = stems.duplicated(keep=False)
+    if "label" in rows and is_shared.any():
+        labels = rows["label"].fillna("")
+        class_sizes = labels.map(labels.value_counts())[stems.index]
+        in_class = stems.groupby([stems, labels[stems.index]]).transform("size")
+        is_shared &= (in_class == 1) | (in_class <= class_sizes / 2)
+    return stems[is_shared]

@@ -29,6 +29,8 @@ _LIKELY = {  # only ever offered in a message
     "path": r".*(file|path|wav|audio|recording).*|name",
     "session": r".*(take|visit|time|date|event|trial|rep|instance|phase|condition|sheet).*",
 }
+_PERSON = re.compile(r"(subject|speaker|participant|patient|person|proband)_?(id|no|nr|number|code|name)?|mrn")
+_LEAST_PEOPLE = 6  # with fewer values, such a column is a group
 _OF_THE_PERSON = ("label", "pair", "age", "sex")
 _MOST_FILES_SEARCHED = 200_000
 _MOST_LISTED_VALUES = 10
@@ -121,6 +123,7 @@ class UserTable:
         self._spread_over_subjects()
         self._settle_gaps()
         self.rest = self._rest()
+        self.faults += self._better_subject_column()
 
     def note(self, sentence: str) -> None:
         """Record something that was dropped or assumed."""
@@ -312,6 +315,21 @@ class UserTable:
                 self.note(f"Left out column {some(names)}, {reason}.")
         dropped = {name for names in reasons.values() for name in names}
         return [name for name in rest if name not in dropped]
+
+    def _better_subject_column(self) -> list[str]:
+        """A counter of rows was taken for the subject, if it never repeats and a column like ``patient_id`` does."""
+        names = [name for name in self.rest if _PERSON.fullmatch(header_key(name))]
+        if "subject" in self.keep or not names or not self.standard["subject"].is_unique:
+            return []
+        for name in names:
+            people = clean_text(self.table.text(name), "subject")
+            if _LEAST_PEOPLE <= people.nunique() < people.count():
+                return [
+                    f"{self.source}: each row has its own subject, but '{name}' names only {people.nunique()} people. "
+                    f"Add {setting('subject', name)} or, if each row is another person, "
+                    f"{self.options.adding('keep', 'subject')}."
+                ]
+        return []
 
     def remedy(self, role: str, cells: pd.Series) -> str:
         """What a setting can do about faulty cells: see ``columns.Remedy``."""
