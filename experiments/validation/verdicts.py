@@ -16,7 +16,9 @@ import vfml
 from vfml.progress import console
 
 PERMUTATIONS = 39
-PROTOCOLS = {f"{model}, {cv}": (model, folds) for model in ("lasso", "svm") for cv, folds in (("auto", None), ("5 folds", 5))}
+PROTOCOLS = {
+    f"{model}, {cv}": (model, folds) for model in ("lasso", "svm") for cv, folds in (("auto", None), ("5 folds", 5))
+}
 
 
 def is_voice(table, model, folds, seed):
@@ -47,7 +49,7 @@ def false_voice(cohorts=40):
         cells.append(shares(partial(under_each_protocol, kind, subjects), cohorts))
         row(kind, subjects, *(f"{share:.1%}" for share in cells[-1]))
     limit = 0.05 + 3 * (0.05 * 0.95 / cohorts) ** 0.5
-    print(f"Pooled {np.mean(cells):.1%}; the highest cell is {np.max(cells):.1%}, and 5% plus 3 standard errors is {limit:.1%}.")
+    print(f"Pooled {np.mean(cells):.1%}; highest cell {np.max(cells):.1%}; 5% plus 3 standard errors {limit:.1%}.")
 
 
 def power(cohorts=150):

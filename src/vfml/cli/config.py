@@ -17,7 +17,9 @@ from vfml.presets import CONF, GROUPS, HINTS, require_name
 from vfml.store.settings import leaves
 
 _PLAIN = {
-    **dict.fromkeys(["seed", "permutations", "by", "score", "extras", "workspace", "out", "input", "run", "trust"], ()),
+    **dict.fromkeys(
+        ["seed", "permutations", "by", "adjust", "score", "extras", "workspace", "out", "input", "run", "trust"], ()
+    ),
     "segmentation": ("holdout", "frames_per_video", "fps"),
     "tracking": ("share_files",),
 }

@@ -30,7 +30,7 @@ Choices
 {groups}
 
 Common settings
-  permutations=N (0 skips the test)   seed=N   by=sex   cv.folds=N   search.trials=N   engine.jobs=N
+  permutations=N (0 skips the test)   seed=N   by=sex   adjust=[age,sex]   cv.folds=N   search.trials=N   engine.jobs=N
   workspace=DIR   out=DIR   dataset.subject=COLUMN   dataset.label=COLUMN   dataset.positive=LABEL
 
 Options

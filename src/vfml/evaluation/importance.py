@@ -54,7 +54,7 @@ def _correlations(result: Result) -> pd.DataFrame:
     With more than two classes, the class for which it is strongest.
     """
     units = result.units
-    X = units.mean(result.nested.moments.centred)  # (units, features)
+    X = units.mean(result.nested.moments.centred[:, : len(result.nested.names)])  # (units, features)
     shares = result.folds.train * units.weights  # (folds, units)
     shares /= shares.sum(axis=1, keepdims=True)
     scores = result.fits.inner.transpose(2, 0, 1)  # (columns, folds, units)

@@ -46,7 +46,10 @@ class Fits:
 
 
 class Nested:
-    """One recipe on one matrix ``X`` (rows, features), whose rows are sorted by unit."""
+    """One recipe on one matrix ``X`` (rows, features), whose rows are sorted by unit.
+
+    ``names`` are the features'. Any further columns are covariates, which the recipe's first step regresses out.
+    """
 
     def __init__(self, X: np.ndarray, names: Sequence[str], units: Units, recipe: Recipe, cv: CV) -> None:
         self.X = X
@@ -131,9 +134,15 @@ class Nested:
             start += len(chunk)
 
     def _fitter(self, y: np.ndarray, folds: Folds) -> PlainFitter | BatchFitter:
-        if self.many is None:
-            return PlainFitter(self.X, self.units, self.recipe, y, folds)
-        return BatchFitter(self.many, self.moments, self.units, self.recipe.score, y, folds)
+        recipe = self.recipe
+        if self.many is not None:
+            return BatchFitter(self.many, self.moments, self.units, recipe.score, y, folds)
+        plain = PlainFitter(self.X, self.units, recipe, y, folds)
+        only_adjusted = len(recipe.prepare) == 1 and self.X.shape[1] > len(self.names) and not recipe.select
+        if only_adjusted and hasattr(recipe.model, "fit_many"):  # this fold's inner fits can still share their work
+            many = recipe.seeded(recipe.model).fit_many(plain.X)
+            return plain if many is None else BatchFitter(many, Moments(plain.X), self.units, recipe.score, y, folds)
+        return plain
 
     def _tune(self, fitter: PlainFitter | BatchFitter, y: np.ndarray, folds: Folds, fits: Fits) -> None:
         """Fill in each fold's trials, its chosen candidate and that candidate's inner scores."""

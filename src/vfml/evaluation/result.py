@@ -12,7 +12,9 @@ from vfml.datasets.sources import CohortLike
 from vfml.datasets.tables import find_column
 from vfml.engine import Engine
 from vfml.errors import InputError, require_number, suggest
+from vfml.evaluation.adjustment import Adjustment
 from vfml.evaluation.assessment import Assessment
+from vfml.evaluation.covariates import Covariates
 from vfml.evaluation.cross_validation import fit_folds, out_of_fold
 from vfml.evaluation.leaks import table_faults
 from vfml.evaluation.nested import Fits, Nested, pooled
@@ -65,6 +67,7 @@ class Result(Assessment):
     folds: Folds
     fits: Fits
     engine: Engine
+    adjustment: Adjustment
     by: str | None = None
     """As it was asked for; ``units.by`` is what could be done."""
     seconds: float = 0.0
@@ -95,7 +98,7 @@ class Result(Assessment):
 
     def _features_on_trial(self) -> np.ndarray:
         """Each unit's mean of the values that it has."""
-        X = self.nested.X
+        X = self.nested.X[:, : len(self.nested.names)]
         if len(X) == len(self.units):
             return X
         with np.errstate(invalid="ignore"):
@@ -161,6 +164,7 @@ class Result(Assessment):
             "search": search,
             "select": recipe.select,
             "by": self.units.by,
+            "adjust": list(self.adjustment.values),
             "score": recipe.score,
         }
         options = {**same, "seed": self.seed, "engine": self.engine, "permutations": 0, **changes}
@@ -175,6 +179,7 @@ def evaluate(
     search: Search | str = "grid",
     select: Sequence[tuple[str, Any]] = (),
     by: str | None = None,
+    adjust: Sequence[str] | str = (),
     score: str = "mean",
     permutations: int | None = None,
     seed: int = 0,
@@ -197,6 +202,8 @@ def evaluate(
         Named transformers to fit before the model, such as ``by_rank(20)``.
     by
         A column, such as ``sex``, whose values get separate models.
+    adjust
+        Covariates, such as ``["age", "sex"]``, to regress out of the features inside each training fold.
     score
         A subject's score: the ``mean`` decision value of its rows, or the share of them that ``vote`` for the class.
     permutations
@@ -236,9 +243,10 @@ def evaluate(
     units, notes = _checked_units(examples, by, _column_to_hold_out(examples, cv))
 
     search = Search(search) if isinstance(search, str) else search
-    prepare = examples.extractor.learned_steps() if examples.extractor else ()
+    adjustment = Adjustment.of(adjust, Covariates.of(examples, units)) if adjust else Adjustment()
+    prepare = [*adjustment.steps(), *(examples.extractor.learned_steps() if examples.extractor else ())]
     recipe = Recipe(estimator, select or (), search, score, prepare, seed)
-    X = np.ascontiguousarray(examples.features.to_numpy(float)[units.order])
+    X = np.ascontiguousarray(adjustment.append_to(examples.features.to_numpy(float), examples)[units.order])
     nested = Nested(X, examples.features.columns, units, recipe, cv)
 
     name, folds = model_name(estimator), nested.split(units.y)
@@ -253,6 +261,7 @@ def evaluate(
         folds=folds,
         fits=fits,
         engine=engine,
+        adjustment=adjustment,
         by=by,
         seconds=seconds,
     )

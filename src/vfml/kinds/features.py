@@ -46,6 +46,7 @@ class FeatureStudy(Study):
     select: Sequence[tuple[str, Any]] | None = None
     search: Search = field(default_factory=Search)
     by: str | None = None
+    adjust: Sequence[str] = ()
     score: str = "mean"
     permutations: int | None = None
     extras: Mapping[str, Callable[[Result], Section | None]] = field(default_factory=dict)
@@ -70,6 +71,7 @@ class FeatureStudy(Study):
             select=recipe.select,
             search=recipe.search,
             by=result.by,
+            adjust=list(result.adjustment.values),
             score=recipe.score,
             permutations=result.permutations.planned if result.permutations else 0,
             seed=result.seed,
@@ -99,6 +101,7 @@ class FeatureStudy(Study):
             "select": self.select or None,
             "search": replace(self.search, sampler=self.search.name, fixed=sorted(self.search.fixed)),
             "by": self.by,
+            "adjust": self.adjust or [],
             "score": self.score,
             "permutations": planned_permutations(self.model, self.permutations),
             "seed": self.seed,
@@ -111,7 +114,13 @@ class FeatureStudy(Study):
 
     def run(self, data: Examples, run: Run, engine: Engine) -> None:
         protocol = {"cv": self.cv, "search": self.search, "select": self.select or (), "by": self.by}
-        protocol |= {"score": self.score, "seed": self.seed, "engine": engine, "checkpoints": run.checkpoints}
+        protocol |= {
+            "adjust": self.adjust,
+            "score": self.score,
+            "seed": self.seed,
+            "engine": engine,
+            "checkpoints": run.checkpoints,
+        }
         self.write(evaluate(data, self.model, permutations=0, **protocol), run)  # type: ignore[arg-type]
 
     def write(self, result: Result, run: Run) -> None:

@@ -39,6 +39,42 @@ class Standardizer(OneToOneFeatureMixin, LabelFreeTransformer):
         return Scaling(self.mean_[None], self.scale_[None]).apply(X, fold=0)
 
 
+class RegressOut(LabelFreeTransformer):
+    """Removes from the features what least squares on the last ``covariates`` columns explains, and those columns.
+
+    A missing covariate counts as the training mean, and none reaches beyond its training range.
+    """
+
+    def __init__(self, covariates: int = 0) -> None:
+        self.covariates = covariates
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take each feature's weighted slopes on the standardised covariates."""
+        X = check_rows(self, X, fitting=True).astype(float, copy=False)
+        weights = check_weights(sample_weight, len(X))
+        scaling = Moments(X).scaling(weights[None])
+        features, _ = self._parts(np.nan_to_num(X - scaling.mean[0]))
+        _, covariates = self._parts(scaling.apply(X, fold=0))
+        self.mean_, self.scale_ = self._parts(scaling.mean)[1], self._parts(scaling.scale)[1]
+        self.lowest_, self.highest_ = covariates[weights > 0].min(axis=0), covariates[weights > 0].max(axis=0)
+        root = np.sqrt(weights)[:, None]
+        self.slopes_ = np.linalg.lstsq(root * covariates, root * features, rcond=1e-8)[0]  # (covariates, features)
+        return self
+
+    def transform(self, X: Any) -> Floats:
+        """(rows, features)"""
+        features, covariates = self._parts(check_rows(self, X))
+        standardised = np.nan_to_num((covariates - self.mean_) / self.scale_)
+        return features - np.clip(standardised, self.lowest_, self.highest_) @ self.slopes_
+
+    def get_feature_names_out(self, input_features: Any) -> np.ndarray:
+        """The first of the names, one for each feature."""
+        return np.asarray(input_features, object)[: self.slopes_.shape[1]]
+
+    def _parts(self, X: Floats) -> list[Floats]:
+        return np.hsplit(X, [X.shape[1] - self.covariates])
+
+
 class _Ordering(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Puts the columns in the order of ``order_``, the most useful first. One ranking then serves every ``Keep``."""
 

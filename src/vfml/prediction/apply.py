@@ -106,7 +106,7 @@ def _cohort_of_rows(model: Model, source: Path | str | pd.DataFrame) -> Cohort:
     cells = read_table(source, expect=model.features)
     features, faults = table_to_numbers(cells[_feature_columns(model, cells, name)], name)
     rows = pd.DataFrame({"path": path, "row": cells.index}, cells.index)
-    for role in filter(None, ["subject", "session", model.by]):
+    for role in filter(None, ["subject", "session", model.by, *model.adjustment.values]):
         header = find_column(cells, role)
         if header and role == "sex":
             rows[role], wrong = columns.clean_sex(cells[header], name)

@@ -50,7 +50,7 @@ class External(Assessment):
         examples, units = self.examples, Units.of(self.examples)
         strata = self.model.strata_of(examples.cohort).groupby(units.of_recording).first()
         unit_of_row = units.of_recording.reindex(examples.features.index).to_numpy()
-        score, probability, predicted = self.model.scores(examples.features, unit_of_row, strata)
+        score, probability, predicted = self.model.scores(examples, unit_of_row, strata)
         return Predictions(units, np.zeros(len(units), int), score, probability, predicted)
 
     @property

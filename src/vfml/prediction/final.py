@@ -18,7 +18,7 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
     examples, recipe, problems = result.examples, result.recipe, [result.nested]
     if result.units.by:
         everyone = Units.of(examples)
-        X = examples.features.to_numpy(float)[everyone.order]
+        X = result.adjustment.append_to(examples.features.to_numpy(float), examples)[everyone.order]
         problems.append(Nested(X, result.nested.names, everyone, recipe, result.nested.cv))
     strata, steps, calibrations, trials = [], [], [], []
     for nested in problems:
@@ -49,6 +49,7 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
         familiar=Familiar.of(examples.features.groupby(level=0).mean(), conditions_of(examples)),
         fingerprints=sorted({key for keys in examples.fingerprints.values() for key in keys}),
         simulated=result.simulated,
+        adjustment=result.adjustment,
         trained_auc=result.auc,
     )
     return model, pd.DataFrame(trials)

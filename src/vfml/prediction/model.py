@@ -17,6 +17,7 @@ import yaml
 from vfml import __version__
 from vfml.datasets.cohort import Cohort
 from vfml.errors import InputError
+from vfml.evaluation.adjustment import Adjustment
 from vfml.evaluation.calibration import Calibration
 from vfml.evaluation.recipe import row_scores
 from vfml.evaluation.result import Result
@@ -74,6 +75,7 @@ class Model(Summarised):
     fingerprints: list[str]
     """Of the training recordings, so that an external test can refuse them."""
     simulated: bool
+    adjustment: Adjustment = dataclasses.field(default_factory=Adjustment)
     trained_auc: float | None = None
     """Cross-validated in the training cohort, for an external test to be set against."""
     folder: Path | None = None
@@ -144,6 +146,7 @@ class Model(Summarised):
             "classes": tuple(about["classes"]),
             "extractor": stored and _extractor(stored, folder),
             "calibration": Calibration(**{name: np.array(values) for name, values in about["calibration"].items()}),
+            "adjustment": Adjustment(**about.get("adjustment", {})),
             "familiar": Familiar(**about["familiar"]),
             "folder": given.absolute(),
         }
@@ -181,9 +184,10 @@ class Model(Summarised):
         """By recording id: the value that chooses among separate models, missing if there is none."""
         return cohort.recordings.reindex(columns=[self.by or "no column"]).iloc[:, 0]
 
-    def scores(self, features: pd.DataFrame, unit: np.ndarray, strata: Collection[Any]) -> tuple[np.ndarray, ...]:
+    def scores(self, examples: Examples, unit: np.ndarray, strata: Collection[Any]) -> tuple[np.ndarray, ...]:
         """Each unit's scores, probabilities and class number. ``unit`` is per row, and ``strata`` per unit."""
-        X, target = features.reindex(columns=self.features).to_numpy(float), Target(self.classes)
+        X = self.adjustment.append_to(examples.features.reindex(columns=self.features).to_numpy(float), examples)
+        target = Target(self.classes)
         model_of_unit = pd.Index(self.strata).get_indexer([str(value) for value in strata])
         model_of_unit[model_of_unit < 0] = self.strata.index(EVERYONE)
         by_row = np.zeros((len(X), len(target.scored_classes)))
@@ -199,7 +203,7 @@ class Model(Summarised):
         """By recording id: ``score``, ``probability``, ``prediction``, and ``flags`` for unfamiliar input."""
         unit, ids = pd.factorize(examples.features.index)
         strata = self.strata_of(examples.cohort)[ids]
-        table = Target(self.classes).table(*self.scores(examples.features, unit, strata)).set_axis(ids)
+        table = Target(self.classes).table(*self.scores(examples, unit, strata)).set_axis(ids)
         means = examples.features.reindex(columns=self.features).groupby(unit).mean().set_axis(ids)
         flags = self.familiar.flags(means, conditions_of(examples))
         if examples.extractor is not None:
@@ -209,6 +213,12 @@ class Model(Summarised):
         if self.by:
             for row in np.flatnonzero(~strata.astype(str).isin(self.strata)):
                 flags[row].append(f"no model for this {self.by}, so one fitted on everyone was used")
+        if self.adjustment.values:
+            for name, unknown in self.adjustment.unknown(examples).items():
+                for row in np.flatnonzero(unknown[ids]):
+                    flags[row].append(
+                        f"the model adjusts for {name}, which is missing or new, so the average was taken"
+                    )
         return table.assign(flags=["; ".join(raised) for raised in flags])
 
     def _summary(self) -> tuple[str, dict[str, object]]:

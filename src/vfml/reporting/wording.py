@@ -125,6 +125,8 @@ def _protocol(result: Result) -> list[str]:
     scaled = (
         "imputed by the mean and standardised" if getattr(recipe.model, "standardize", True) else "imputed by the mean"
     )
+    if result.adjustment.values:
+        scaled = f"freed by least squares of their dependence on {listed(result.adjustment.values)}, {scaled}"
     count = "" if recipe.prepare else f"{result.nested.X.shape[1]:,} "
     steps = dict(recipe.select)
     ranking = [
