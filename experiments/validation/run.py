@@ -6,6 +6,7 @@ Usage: python experiments/validation/run.py [chance] [narrow] [slow] [p] [covera
 import itertools
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -96,7 +97,7 @@ def coverage():
     def intervals(*arguments):
         scored = study(*arguments).held_out
         plain = percentile_interval(macro_auc(scored.score, scored.units.y, scored.draws), widening=1)
-        return [*auc_interval(scored.score, scored.units.y, scored.draws), plain.low, plain.high]
+        return [*auc_interval(scored.score, scored.units.y, scored.draws, scored.widening), plain.low, plain.high]
 
     for model, cv, *size in [
         ("lasso", "loso", 10, 10),
@@ -111,6 +112,25 @@ def coverage():
             ours, plain = (np.mean((found[:, k] <= truth) & (truth <= found[:, k + 1])) for k in (1, 3))
             cells.append(f"{ours:.1%} ({plain:.1%}) at {truth:.2f}")
         row(f"{model}, {cv}, {size[0]}:{size[1]}", *cells)
+
+
+def external():
+    """A frozen model on new cohorts. The truth is its AUC on 20,000 subjects."""
+
+    def covers(model, truth, cases, controls, effect, seed):
+        new = vfml.simulated_table(cases, controls, rows=1, effect=effect, seed=[seed, cases, controls])
+        scored = vfml.validate(model, new, permutations=0).held_out
+        auc = auc_interval(scored.score, scored.units.y, scored.draws, scored.widening)
+        return auc.low <= truth <= auc.high
+
+    for effect in (0.0, 0.6, 1.2):
+        trained = vfml.evaluate(vfml.simulated_table(40, 40, rows=1, effect=1.0), "lasso", cv="kfold", permutations=0)
+        model, everyone = vfml.Model.of(trained), vfml.simulated_table(10_000, 10_000, rows=1, effect=effect, seed=1)
+        truth = roc_auc_score(everyone["label"], vfml.predict(model, everyone)["score"])
+        cells = [
+            many(partial(covers, model, truth, *size, effect), 300).mean() for size in ((10, 10), (12, 28), (60, 60))
+        ]
+        row(f"AUC {truth:.2f}", *(f"{cell:.1%}" for cell in cells))
 
 
 def calibration():
@@ -159,7 +179,7 @@ def tables():
 
 if __name__ == "__main__":
     console.quiet = True
-    parts = {part.__name__: part for part in (chance, narrow, slow, p, coverage, calibration, leader, tables)}
+    parts = {part.__name__: part for part in (chance, narrow, slow, p, coverage, external, calibration, leader, tables)}
     for name in sys.argv[1:] or parts:
         print(f"\n{name}")
         parts[name]()

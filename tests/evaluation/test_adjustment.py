@@ -29,10 +29,11 @@ def test_scores_equal_a_plain_loop_that_fits_the_regression_on_each_training_set
 
 @pytest.mark.parametrize("model", ["lasso", "knn"])
 def test_what_only_a_covariate_gave_is_gone_and_a_real_effect_stays(model):
-    confounded, real = cohort("age", 200), cohort("age", 200, effect=1.5)
-    assert vfml.evaluate(confounded, model, **QUICK).auc > 0.7
-    assert vfml.evaluate(confounded, model, adjust="age", **QUICK).auc < 0.6
-    assert vfml.evaluate(real, model, adjust="age", **QUICK).auc > 0.8
+    confounded = [vfml.extract(cohort("age", 200, seed=seed)) for seed in range(4)]
+    assert vfml.evaluate(confounded[0], model, **QUICK).auc > 0.7
+    adjusted = [vfml.evaluate(examples, model, adjust="age", **QUICK).auc for examples in confounded]
+    assert np.mean(adjusted) == pytest.approx(0.5, abs=0.07)  # about 2.5 standard errors
+    assert vfml.evaluate(cohort("age", 200, effect=1.5), model, adjust="age", **QUICK).auc > 0.8
 
 
 def test_the_saved_model_adjusts_too_and_flags_a_covariate_that_it_lacks(tmp_path):

@@ -85,7 +85,7 @@ def read_header(path: Path, *, expect: Sequence[str] = ()) -> list[str]:
 
 def table_to_numbers(cells: pd.DataFrame, source: object) -> tuple[pd.DataFrame, list[str]]:
     """Columns of ``read_table`` as floats, with one message for each kind of fault."""
-    table = replace(Table.of(cells, str(source)), rows=cells.index)
+    table = replace(Table.of(cells.reset_index(drop=True), str(source)), rows=cells.index)
     names = list(table.columns)
     numbers = read_numbers(list(table.columns.values()))
     faults = []
