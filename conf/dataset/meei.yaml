@@ -2,4 +2,4 @@
 _target_: vfml.datasets.meei.read_meei
 path: ???
 task: ah  # or rainbow
-diagnoses: []  # parts of names, such as [edema]; empty for all patients
+diagnoses: []  # names or their parts, such as [edema]; empty for all patients

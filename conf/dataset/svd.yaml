@@ -2,4 +2,4 @@
 _target_: vfml.datasets.svd.read_svd
 path: ???
 vowel: a_n  # or i_n, u_l, a_h, a_lhl, iau, phrase, or a list
-diagnoses: []  # parts of names, such as [reinke,polyp]; empty for all patients
+diagnoses: []  # names or their parts, such as [reinke,polyp]; empty for all patients

@@ -1,4 +1,4 @@
 # VOICED, as PhysioNet distributes it.
 _target_: vfml.datasets.voiced.read_voiced
 path: ???
-diagnoses: []  # parts of names, such as [hyperkinetic,reflux]; empty for all patients
+diagnoses: []  # names or their parts, such as [hyperkinetic,reflux]; empty for all patients

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,6 +76,68 @@ def test_svd_chooses_vowels_and_diagnoses(svd):
     assert read_svd(svd, diagnoses="Ödem", label="diagnosis").classes == ("healthy", "Ödem")
 
 
+def add_sessions(folder, diagnoses, tasks=("a_n",)):
+    """Patients, each a speaker of her own, from a mapping of session to diagnosis."""
+    with (folder / "voice_data.csv").open("a", encoding="utf-8") as table:
+        for session, diagnosis in diagnoses.items():
+            table.write(f'{session},p,1999-02-05,,{5000 + session},1960-06-01,w,"{diagnosis}"\n')
+            for task in tasks:
+                write_nsp(folder / f"{session}-{task}.nsp", as_int16(SOUND), 50_000)
+
+
+def test_a_whole_name_wins_over_names_that_contain_it_and_the_rest_are_counted(svd):
+    add_sessions(svd, {5: "Funktionelle Dysphonie", 6: "Hyperfunktionelle Dysphonie", 7: "Fibrom, Dysphonie"})
+    cohort = read_svd(svd, diagnoses="funktionelle dysphonie")
+    assert list(cohort.recordings["session"]) == ["1", "5"]
+    assert cohort.dropped.loc["6-a_n.nsp"].tolist() == ["5006", "pathological", "has none of dataset.diagnoses"]
+    assert len(cohort.dropped) == 5
+    assert list(read_svd(svd, diagnoses="funktionelle").recordings["session"]) == ["1", "5", "6"]
+    both = read_svd(svd, diagnoses=["Dysphonie", "Funktionelle Dysphonie"], label="diagnosis")
+    assert list(both.recordings["label"]) == ["healthy", "Funktionelle Dysphonie", "Dysphonie"]
+    (svd / "5-a_n.nsp").unlink()
+    with pytest.raises(InputError, match=r"No patient in .* has 'Funktionelle Dysphonie'"):
+        read_svd(svd, diagnoses="Funktionelle Dysphonie")
+
+
+def test_a_class_that_ends_up_empty_stops_the_run(svd):
+    add_sessions(svd, {5: "Fibrom, Laryngitis", 139: "Cyste"})
+    with pytest.raises(InputError, match=r"is left for 'Fibrom'.*has several"):
+        read_svd(svd, diagnoses=["Fibrom", "Laryngitis", "Reinke"], label="diagnosis")
+    with pytest.raises(InputError, match=r"is left for 'Cyste'.*electroglottograph"):
+        read_svd(svd, diagnoses=["Cyste", "Laryngitis"])
+
+
+def test_one_diagnosis_alone_can_be_measured(svd):
+    (svd / "voice_data.csv").rename(svd / "Laryngitis" / "overview.csv")
+    assert list(read_svd(svd / "Laryngitis", label=None).recordings["session"]) == ["3", "4"]
+
+
+def test_svd_leaves_out_what_is_swapped_or_miscut(svd):
+    tasks = ["a_n", "i_h", "phrase"]
+    add_sessions(svd, dict.fromkeys([139, 141, 980, 1573, 1697], "Laryngitis"), tasks)
+    swapped = [f"{session}-{task}.nsp" for session in (139, 141, 1697) for task in tasks]
+    assert set(read_svd(svd, vowel=tasks).dropped.index) == {*swapped, "980-phrase.nsp", "1573-a_n.nsp"}
+
+
+@pytest.mark.parametrize("layout", ["summary", "folders", "archives"])
+def test_svd_finds_its_table_in_each_layout(svd, layout):
+    expected = read_svd(svd).recordings.drop(columns="origin")
+    header, *rows = SESSIONS.splitlines(keepends=True)
+    only = {name: rows[2].replace('"Laryngitis, Reinke Ödem"', name) for name in ("Laryngitis", "Reinke Ödem")}
+    parts = {"healthy": rows[0], "Laryngitis": only["Laryngitis"] + rows[3], "Ödem": rows[1] + only["Reinke Ödem"]}
+    (svd / "voice_data.csv").rename(svd / "summary.csv")
+    if layout != "summary":
+        (svd / "summary.csv").write_text("my,own\n1,2\n")
+    for name, part in parts.items():
+        if layout == "folders":
+            (svd / name / "overview.csv").write_text(header + part, encoding="utf-8")
+        elif layout == "archives":
+            (svd / "overview.csv").write_text(header + parts["healthy"], encoding="utf-8")  # the last one unpacked
+            with zipfile.ZipFile(svd / f"{name}.zip", "w") as archive:
+                archive.writestr("overview.csv", header + part)
+    pd.testing.assert_frame_equal(read_svd(svd).recordings.drop(columns="origin"), expected)
+
+
 def test_svd_explains_what_it_cannot_find(svd):
     with pytest.raises(InputError, match="Did you mean 'Laryngitis'"):
         read_svd(svd, diagnoses="laringitis")
@@ -114,6 +178,9 @@ def test_voiced_reads_its_descriptions(tmp_path):
     rows = read_voiced(tmp_path).recordings
     assert rows["diagnosis"].tolist() == ["hyperkinetic dysphonia (nodule)", "healthy"]
     np.testing.assert_array_equal(rows["age"], [32, np.nan])
+    write_wfdb(tmp_path / "voice003.dat", SOUND, 8000)
+    (tmp_path / "voice003-info.txt").write_text("Diagnosis:\thyperkinetic dysphonia\n")
+    assert len(read_voiced(tmp_path, diagnoses="hyperkinetic dysphonia").recordings) == 3  # with the remark too
     (tmp_path / "voice002-info.txt").unlink()
     with pytest.raises(InputError, match=r"voice002-info\.txt"):
         read_voiced(tmp_path)
@@ -121,10 +188,21 @@ def test_voiced_reads_its_descriptions(tmp_path):
 
 @pytest.mark.parametrize(("vowel", "manifest"), [("a_n", "vowels.csv"), ("phrase", "sentences.csv")])
 def test_real_svd_agrees_with_its_manifests(data, vowel, manifest):
-    rows = read_svd(data / "svd", vowel=vowel).recordings.sort_index()
+    cohort = read_svd(data / "svd", vowel=vowel)
+    rows = cohort.recordings.sort_index()
+    assert list(cohort.dropped.index) == (["vowels/139-a_n.flac", "vowels/141-a_n.flac"] if vowel == "a_n" else [])
     expected = pd.read_csv(data / "svd" / manifest, dtype={"subject": str}, index_col="path").sort_index()
+    expected = expected.drop(cohort.dropped.index)
     assert rows[["subject", "label", "sex"]].to_dict() == expected[["subject", "label", "sex"]].to_dict()
     assert (rows["age"] - expected["age"]).between(0, 1).all()  # The table's birthdays are set to the 1st.
+
+
+def test_parkinson_ah_counts_a_file_that_its_workbook_lacks(tmp_path):
+    people = pd.DataFrame({"Sample ID": ["ann", "bo"], "Label": ["HC", "PwPD"], "Age": 60, "Sex": "F"})
+    people.to_excel(tmp_path / "Demographics_age_sex.xlsx", index=False)
+    for name in ("ann", "bo", "cy"):
+        (tmp_path / f"{name}.wav").touch()
+    assert list(read_parkinson_ah(tmp_path).dropped.index) == ["cy.wav"]
 
 
 def test_real_voiced_and_parkinson_counts(data):

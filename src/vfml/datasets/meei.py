@@ -23,7 +23,7 @@ def read_meei(
     *,
     task: str = "ah",
     diagnoses: Sequence[str] | str = (),
-    label: str = "label",
+    label: str | None = "label",
     positive: str | None = None,
 ) -> Cohort:
     """``{NORM,PATHOL}/{AH,RAINBOW}/*.NSP`` below ``path``, in any case, described by ``KAYCDALL.TXT``.

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import pandas as pd
+
 from vfml.datasets.cohort import Cohort, make_cohort
-from vfml.datasets.corpus import files_below, read_columns
+from vfml.datasets.corpus import files_below, read_columns, with_dropped
 from vfml.store.settings import remembered
 
 _WORKBOOK = "Demographics_age_sex.xlsx"
@@ -14,9 +16,17 @@ _COLUMNS = {"Sample ID": "subject", "Label": "label", "Age": "age", "Sex": "sex"
 def read_parkinson_ah(path: Path | str, *, positive: str = "PwPD") -> Cohort:
     """One WAV per person below ``path``, named as in the first sheet of the workbook there."""
     folder = Path(path)
-    files = {file.stem: file for file in files_below(folder) if file.suffix.lower() == ".wav"}
+    recordings = [file for file in files_below(folder) if file.suffix.lower() == ".wav"]
+    files = {file.stem: file for file in recordings}
     rows = read_columns(folder / _WORKBOOK, _COLUMNS)
     rows["path"] = [files.get(name, f"{name}.wav") for name in rows["subject"]]
-    return make_cohort(
+    cohort = make_cohort(
         rows, name="parkinson_ah", positive=positive, folder=folder, keep=["subject"], source=folder / _WORKBOOK
     )
+    used = set(rows["path"])
+    unlisted = [
+        (file, file.stem, "unknown", "not in the workbook, or a second file of that name")
+        for file in recordings
+        if file not in used
+    ]
+    return with_dropped(cohort, pd.DataFrame(unlisted, columns=["path", "subject", "label", "reason"]), folder)

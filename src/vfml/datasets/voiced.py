@@ -24,7 +24,7 @@ _LINE = re.compile(r"^([^:\t\n]+):[ \t]*(.*)$", re.MULTILINE)
 
 @remembered
 def read_voiced(
-    path: Path | str, *, diagnoses: Sequence[str] | str = (), label: str = "label", positive: str | None = None
+    path: Path | str, *, diagnoses: Sequence[str] | str = (), label: str | None = "label", positive: str | None = None
 ) -> Cohort:
     """One WFDB record per speaker (``voice001.hea`` and ``.dat``), each described by its ``voice001-info.txt``."""
     folder = Path(path)
