@@ -1,5 +1,5 @@
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import pandas as pd
@@ -50,6 +50,13 @@ def test_the_cache_follows_content_settings_and_version(extract, tmp_path, monke
     monkeypatch.setattr(Lengths, "facts_version", 1)
     extract()
     assert Lengths.calls == ["a", "b", "c"]
+
+
+def test_what_the_reader_dropped_is_counted_as_excluded(extract, tmp_path):
+    dropped = pd.DataFrame({"subject": "D", "label": "0", "reason": "miscut"}, ["d"])
+    cohort = replace(vfml.read_manifest(tmp_path / "m.csv"), dropped=dropped)
+    excluded = vfml.extract(cohort, Lengths(), engine=vfml.Engine(1)).excluded
+    assert excluded["reason"].to_dict() == {"d": "miscut", "c": "no voicing"}
 
 
 @pytest.mark.parametrize("remember_above", [0, 10**9])

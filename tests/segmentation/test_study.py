@@ -70,6 +70,25 @@ def test_prediction_repeats_the_scored_masks(finished, cohort, tmp_path):
         )
 
 
+def test_faulty_images_and_videos_do_not_cost_the_others(finished, tmp_path):
+    frames = list(replace(LARYNX, duration_s=0.01).frames())
+    for name in ("a.png", "c.png"):
+        write_image(tmp_path / "in" / name, frames[0])
+    (tmp_path / "in" / "b.png").write_text("no image")
+    write_video(cut := tmp_path / "in" / "v.avi", frames)
+    cut.write_bytes(cut.read_bytes()[: cut.stat().st_size * 3 // 4])
+    (out := tmp_path / "out").mkdir()
+    applied = SegmentationStudy.apply(Segmenter.load(finished, 1), tmp_path / "in", out, tmp_path, Engine(1))
+    table = pd.read_csv(out / "predictions.csv")
+    assert (
+        table["mask"].dropna().tolist()
+        == sorted(path.name for path in out.glob("*_seg*"))
+        == ["a_seg.png", "c_seg.png"]
+    )
+    assert table["flags"].dropna().tolist() == applied.faults
+    assert "b.png is empty" in applied.faults[0] and "v.avi is" in applied.faults[1]
+
+
 def test_a_video_is_segmented_and_measured(finished, tmp_path):
     write_video(path := tmp_path / "v.avi", LARYNX.frames())
     table = predict_masks(Segmenter.load(finished, 1), [path], tmp_path / "out")

@@ -1,7 +1,8 @@
 """The commands that have a name. Each imports what it needs, so that none waits for the others' libraries."""
 
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -51,7 +52,8 @@ def check(settings: Settings) -> None:
 
 
 def extract(settings: Settings) -> None:
-    from vfml.cli.loading import features_of, load_cohort
+    from vfml.cli.loading import cohort_to_measure, features_of
+    from vfml.datasets.folders import write_skipped
     from vfml.exports.measures import export
     from vfml.features.extraction import Extraction, extractor_for, files_to_measure
 
@@ -61,23 +63,26 @@ def extract(settings: Settings) -> None:
         cohort, extractor = files_to_measure(Path(settings["input"]), extractor)
     else:
         _require(settings, "dataset", "vfml extract features=voice input=vowel.wav out=measures")
-        cohort = load_cohort(settings, needs_labels=False)
+        cohort = cohort_to_measure(settings)
         extractor = extractor_for(cohort, extractor)
     if extractor is None:
         raise InputError(f"'{cohort.name}' is a table of ready features, so there is nothing to extract.")
     output = _output(settings, "extracted", cohort.name, extractor, [str(row.path) for row in cohort.rows()])
     with closing(settings.build("engine")) as engine:
-        extraction = Extraction.start(extractor, cohort, _workspace(settings).cache, engine)
-        with output.stage() as scratch:
+        extraction = Extraction.start(extractor, cohort, _workspace(settings).cache, engine, keep_going=True)
+        with _staged(output) as scratch:
             export(extraction, scratch)
             reasons = [f"{id_} cannot be measured: {reason}." for id_, reason in extraction.unusable.items()]
-            if len(reasons) == len(cohort.recordings):
-                raise InputError(*reasons)
+            count = len(cohort.recordings) - len(extraction.unmeasured)
+            if not count:
+                raise InputError(*extraction.all_faults(), *reasons)
+            write_skipped(scratch, cohort.dropped["reason"].to_dict(), extraction.faults)
     for reason in reasons[:_SHOWN_ROWS]:
         say(reason)
-    count = len(cohort.recordings) - len(reasons)
     noun = "recording" if count == 1 else "recordings"
-    print(f"Measured {count} {f'simulated {noun}' if cohort.simulated else noun} into {output.folder}")
+    print(f"Measured {count} {f'simulated {noun}' if cohort.simulated else noun} into {output.folder}", flush=True)
+    if extraction.faults:
+        raise InputError(*extraction.all_faults())
 
 
 def predict(settings: Settings) -> None:
@@ -92,12 +97,26 @@ def predict(settings: Settings) -> None:
     model = _stored_model(settings)
     source: Any = named
     if not settings["input"]:
-        from vfml.cli.loading import load_cohort
+        from vfml.cli.loading import cohort_to_measure
 
-        source = load_cohort(settings, needs_labels=False)
-    with closing(settings.build("engine")) as engine, output.stage() as scratch:
-        lines = kind_of_task(record["task"]).apply(model, source, scratch, _workspace(settings).cache, engine)
-    print("\n".join([*lines, f"Predictions: {output.folder / 'predictions.csv'}"]))
+        source = cohort_to_measure(settings)
+    with closing(settings.build("engine")) as engine, _staged(output) as scratch:
+        applied = kind_of_task(record["task"]).apply(model, source, scratch, _workspace(settings).cache, engine)
+    print("\n".join([*applied.lines, f"Predictions: {output.folder / 'predictions.csv'}"]), flush=True)
+    if applied.faults:
+        raise InputError(*applied.faults)
+
+
+@contextmanager
+def _staged(output: OutputFolder) -> Iterator[Path]:
+    """``output.stage()``. Once a user has mended her files, the list of those that were skipped goes too."""
+    from vfml.datasets.folders import SKIPPED
+
+    with output.stage() as scratch:
+        yield scratch
+        is_outdated = SKIPPED in output.files and not (scratch / SKIPPED).exists()
+    if is_outdated:
+        (output.folder / SKIPPED).unlink(missing_ok=True)
 
 
 def validate(settings: Settings) -> None:

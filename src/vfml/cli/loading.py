@@ -2,14 +2,17 @@
 
 import inspect
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from vfml.cli.build import build_function, target_of
 from vfml.cli.config import Settings
 from vfml.datasets.cohort import Cohort, CohortError, NoLabels
+from vfml.datasets.columns import as_list
 from vfml.datasets.manifest import read_features, read_manifest
 from vfml.datasets.simulation import Simulation
+from vfml.datasets.sources import with_absent_files
 from vfml.errors import InputError
 from vfml.kinds import kind_of_model
 from vfml.kinds.base import Study
@@ -41,15 +44,19 @@ def features_of(settings: Settings) -> Any:
     return None if settings.features_by_default or _reads_table(settings) else _made(settings, "features")
 
 
-def load_cohort(settings: Settings, *, needs_labels: bool = True, study: Study | None = None) -> Cohort:
-    """With a ``study``, a faulty manifest's message also lists what is wrong with the files that it names."""
+def load_cohort(settings: Settings, *, needs_labels: bool = True, study: Study | None = None, **more: Any) -> Cohort:
+    """With a ``study``, a faulty manifest's message also lists what is wrong with the files that it names.
+
+    ``more`` replaces settings of the dataset.
+    """
     try:
         try:
-            dataset = _made(settings, "dataset")
+            dataset = _made(settings, "dataset", **more)
         except NoLabels:
-            if needs_labels or target_of(settings["dataset"], "dataset") not in (read_manifest, read_features):
+            labels_are_optional = settings["dataset"]["_target_"].startswith("vfml.") and "label" in settings["dataset"]
+            if needs_labels or not labels_are_optional:
                 raise
-            dataset = _made(settings, "dataset", label=None)
+            dataset = _made(settings, "dataset", label=None, **more)
     except CohortError as error:
         if study and error.usable:
             raise InputError(*error.faults, *study.file_faults(error.usable)) from None
@@ -61,6 +68,14 @@ def load_cohort(settings: Settings, *, needs_labels: bool = True, study: Study |
     if not isinstance(dataset, Cohort):
         raise InputError(f"dataset._target_ gave a {type(dataset).__name__}. It must return a Cohort; see make_cohort.")
     return dataset
+
+
+def cohort_to_measure(settings: Settings) -> Cohort:
+    """The dataset of ``extract`` or ``predict``, which needs no labels and may list files that do not exist."""
+    read = partial(load_cohort, settings, needs_labels=False)
+    if target_of(settings["dataset"], "dataset") is not read_manifest:
+        return read()
+    return with_absent_files(read, as_list(settings["dataset"].get("skip_missing") or ()))
 
 
 def _made(settings: Settings, group: str, **more: Any) -> Any:

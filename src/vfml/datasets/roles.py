@@ -22,6 +22,7 @@ from vfml.errors import InputError, require_choice, suggest
 
 Names = Sequence[str] | str
 
+NO_FILE = "the file is missing"
 _FILE_COLUMNS = ("path", "file", "file_name", "filename", "file_path", "filepath", "wav", "audio", "audio_path")
 _LIKELY = {  # only ever offered in a message
     "subject": r".*(subject|speaker|participant|patient|person|proband|record_id).*|(.*_)?id|code|name",
@@ -292,10 +293,11 @@ class UserTable:
                 is_lacking = np.array([find_file(cell, self.folder) is None for cell in self.standard[role]], bool)
             else:
                 is_lacking = self._clean(role).isna().to_numpy()
-            reason = f"the {'file' if role == 'path' else role} is missing"
+            reason = NO_FILE if role == "path" else f"the {role} is missing"
             skipped = pd.DataFrame({key: self._clean(key) for key in ("subject", "label") if key in self.standard})
             skipped = skipped[is_lacking].reindex(columns=["subject", "label"]).fillna("unknown").assign(reason=reason)
-            self.skipped.append(skipped.rename(index="row {}".format))
+            files = self.standard["path"][is_lacking] if role == "path" else pd.Series("", skipped.index)
+            self.skipped.append(skipped.set_axis([file or f"row {row}" for row, file in files.items()]))
             self.leave_out(is_lacking, reason)
 
     def _rest(self) -> list[str]:

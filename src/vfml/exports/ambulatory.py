@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import pandas as pd
 
@@ -35,8 +35,8 @@ def export(extraction: Extraction, out: Path) -> None:
     assert isinstance(extraction.extractor, Ambulatory)
     # No model is fitted here, so each recording gives all that it can.
     extractor = replace(extraction.extractor, measures=None, use_spl=True)
-    cohort, engine = extraction.cohort, extraction.engine
-    alone = len(cohort.recordings) == 1
+    cohort, engine = extraction.sound, extraction.engine
+    alone = len(extraction.cohort.recordings) == 1
     if alone and extractor.start is not None:
         cohort = replace(cohort, recordings=cohort.recordings.assign(start=str(extractor.start)))
     recordings = cohort.rows()
@@ -48,9 +48,12 @@ def export(extraction: Extraction, out: Path) -> None:
         outcomes = [_measure(extractor, job, alone=alone, threads=engine.workers, label="Measuring") for job in jobs]
     else:
         outcomes = list(engine.map(partial(_measure, extractor), jobs, label="Measuring recordings", threads=True))
-    if faults := [fault for outcome in outcomes if isinstance(outcome, InputError) for fault in outcome.faults]:
-        raise InputError(*faults)
-    measured = dict(zip(cohort.recordings.index, cast(list[Measured], outcomes), strict=True))
+    by_id = dict(zip(cohort.recordings.index, outcomes, strict=True))
+    extraction.add_faults({id_: error.faults for id_, error in by_id.items() if isinstance(error, InputError)})
+    measured = {id_: outcome for id_, outcome in by_id.items() if isinstance(outcome, Measured)}
+    tables = [table for recording, table in jobs if recording.id in measured]
+    cohort = cohort.subset(list(measured))
+    recordings = cohort.rows()
     for note, count in Counter(note for id_ in measured for note in measured[id_].notes).items():
         say(note if alone else f"{count} of {len(measured)} recordings: {note}")
 

@@ -27,10 +27,10 @@ FORMAT_VERSION = 1
 
 def export(extraction: Extraction, out: Path) -> None:
     """One video's files go into `out`. Several get a folder each, and one table `features.csv`."""
-    recordings, engine = extraction.cohort.rows(), extraction.engine
+    recordings, engine = extraction.sound.rows(), extraction.engine
     features, simulated = extraction.extractor, extraction.cohort.simulated
     assert isinstance(features, HsvFeatures)
-    if len(recordings) == 1:
+    if len(extraction.cohort.recordings) == 1:
         summary = _export(features, simulated, engine.workers, (recordings[0], out))
         if isinstance(summary, Exception):
             raise summary if isinstance(summary, InputError) else InputError(f"{recordings[0].id}: {summary}.")
@@ -42,20 +42,18 @@ def export(extraction: Extraction, out: Path) -> None:
     names = unique_stems([path.relative_to(root) for path in paths])
     tasks = [(recording, out / name) for recording, name in zip(recordings, names, strict=True)]
     summaries = engine.map(partial(_export, features, simulated, None), tasks, label="Measuring videos")
-    rows: list[dict[str, float | str]] = []
-    faults: list[str] = []
+    rows, faults = {}, {}
     for recording, name, summary in zip(recordings, names, summaries, strict=True):
         if isinstance(summary, InputError):
-            faults += summary.faults
+            faults[recording.id] = summary.faults
         elif isinstance(summary, Exception):
             extraction.unusable[recording.id] = str(summary)
-            rows.append({"notes": str(summary)})
         else:
-            rows.append({"folder": name, **summary})
-    if faults:
-        raise InputError(*faults)
+            rows[recording.id] = {"folder": name, **summary}
+    extraction.add_faults(faults)
+    rows |= {id_: {"notes": reason} for id_, reason in extraction.unmeasured.items()}
     known = extraction.cohort.recordings.reindex(columns=["subject", "label"]).dropna(axis=1, how="all")
-    table = known.reset_index(names="path").join(pd.DataFrame(rows))
+    table = known.join(pd.DataFrame.from_dict(rows, orient="index")).reset_index(names="path")
     write_table(table.assign(simulated=True) if simulated else table, out / "features.csv")
 
 

@@ -1,6 +1,6 @@
 """From a cohort to examples: inspect every file, measure in parallel, and list all faults at once."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, takewhile
@@ -13,6 +13,7 @@ import pandas as pd
 from vfml import presets
 from vfml.datasets.audio import AUDIO_SUFFIXES
 from vfml.datasets.cohort import Cohort, Recording
+from vfml.datasets.folders import holds_video
 from vfml.datasets.sources import CohortLike, as_cohort, cohort_of_files
 from vfml.datasets.video import VIDEO_SUFFIXES
 from vfml.engine import Engine
@@ -34,21 +35,57 @@ class Extraction:
     cohort: Cohort
     cache: Path | str | None = None
     engine: Engine = field(default_factory=Engine)
+    keep_going: bool = False
+    """Whether a faulty file is only noted in ``faults``, as long as any other is left. A study stops instead."""
+    faults: dict[str, list[str]] = field(default_factory=dict)
+    """What is wrong with each faulty recording, by id."""
     unusable: dict[str, str] = field(default_factory=dict)
     """After ``measure``: why a recording was excluded, by id."""
     fingerprints: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     @classmethod
     def start(
-        cls, extractor: Extractor, cohort: Cohort, cache: Path | str | None = None, engine: Engine | None = None
+        cls,
+        extractor: Extractor,
+        cohort: Cohort,
+        cache: Path | str | None = None,
+        engine: Engine | None = None,
+        *,
+        keep_going: bool = False,
     ) -> "Extraction":
-        """Inspect every recording, then settle the extractor on the cohort."""
-        require_sound_files(extractor, cohort)
-        return cls(extractor.settle(cohort), cohort, cache, engine or Engine())
+        """Inspect every recording, then settle the extractor on the sound ones."""
+        extraction = cls(extractor, cohort, cache, engine or Engine(), keep_going)
+        extraction.inspect()
+        extraction.extractor = extractor.settle(extraction.sound)
+        return extraction
+
+    @property
+    def sound(self) -> Cohort:
+        """The recordings in which no fault has been found."""
+        return self.cohort.subset(~self.cohort.recordings.index.isin(list(self.faults)))
+
+    @property
+    def unmeasured(self) -> dict[str, str]:
+        """Why a recording is faulty or unusable, by id."""
+        return {id_: " ".join(faults) for id_, faults in self.faults.items()} | self.unusable
+
+    def all_faults(self) -> list[str]:
+        """Every fault so far."""
+        return list(chain.from_iterable(self.faults.values()))
+
+    def inspect(self) -> None:
+        """Take a quick look at every file."""
+        self.add_faults(file_faults(self.extractor, self.cohort))
+
+    def add_faults(self, faults: Mapping[str, Sequence[str]]) -> None:
+        """Note the faults of some recordings, by id. Stop with all of them if the work cannot go on."""
+        self.faults |= {id_: list(listed) for id_, listed in faults.items()}
+        if self.faults and (not self.keep_going or len(self.faults) == len(self.cohort.recordings)):
+            raise InputError(*self.all_faults())
 
     def measure(self) -> dict[str, Measured]:
         """Every usable recording's measures, by id."""
-        recordings = self.cohort.rows()
+        recordings = self.sound.rows()
         cache, threads = Cache.of(self.cache, self.extractor), self.extractor.threads
         outcomes: dict[str, tuple[Any, str]] = {}
         if self.cache and not threads:  # so that a cached cohort starts no processes
@@ -58,17 +95,18 @@ class Extraction:
         work = partial(_measure, self.extractor, cache)
         done = self.engine.map(work, left, label="Measuring recordings", threads=threads) if left else []
         outcomes |= zip((item.id for item in left), done, strict=True)
-        measured, faults = {}, []
+        measured, faults = {}, {}
         for recording, (outcome, content) in zip(recordings, outcomes.values(), strict=True):
             if isinstance(outcome, InputError):
-                faults += _located(recording, outcome)
+                faults[recording.id] = _located(recording, outcome)
             elif isinstance(outcome, Unusable):
                 self.unusable[recording.id] = str(outcome)
             else:
                 measured[recording.id] = outcome
                 self.fingerprints[recording.id] = (content, outcome.fingerprint) if outcome.fingerprint else (content,)
-        if faults:
-            raise InputError(*faults, *self.shared_signals(measured))
+        if faults and not self.keep_going:
+            raise InputError(*chain.from_iterable(faults.values()), *self.shared_signals(measured))
+        self.add_faults(faults)
         return measured
 
     def shared_signals(self, measured: Mapping[str, Measured]) -> list[str]:
@@ -76,16 +114,16 @@ class Extraction:
         return copied_signals(self.cohort, self.extractor, self.fingerprints, measured)
 
     def examples(self) -> Examples:
+        """Measure, and give the rows that models see."""
         measured = self.measure()
-        tables = self.extractor.assemble(measured, self.cohort) if measured else {}
+        tables = self.extractor.assemble(measured, self.sound) if measured else {}
         tables = {id_: tables[id_] for id_ in self.cohort.recordings.index if id_ in tables and len(tables[id_])}
-        reasons = {id_: "no rows to model" for id_ in measured if id_ not in tables} | self.unusable
-        excluded = self.cohort.recordings.reindex(index=list(reasons), columns=["subject", "label"])
+        reasons = {id_: "no rows to model" for id_ in measured if id_ not in tables} | self.unmeasured
         return Examples(
             features=_stack(tables),
             cohort=self.cohort.subset(list(tables)),
             facts=pd.DataFrame([measured[id_].facts for id_ in tables], index=list(tables)),
-            excluded=excluded.assign(reason=list(reasons.values())),
+            excluded=_excluded(self.cohort, reasons),
             extractor=self.extractor,
             measured=measured,
             fingerprints=self.fingerprints,
@@ -148,15 +186,17 @@ def extractor_for(cohort: Cohort, wanted: Extractor | str | None) -> Extractor |
     """The feature set that was asked for, or else the default for the cohort's files. Ready features need none."""
     if cohort.table is not None:
         return None
-    paths = cohort.recordings.get("path", [])
+    if wanted:
+        return _feature_set(wanted)
+    paths = list(cohort.recordings.get("path", []))
     # In a manifest, a folder is a video's frames.
-    is_video = [isinstance(path, Path) and (path.suffix.lower() in VIDEO_SUFFIXES or path.is_dir()) for path in paths]
-    return _feature_set(wanted, video=bool(is_video) and all(is_video))
+    is_video = (isinstance(path, Path) and (path.is_dir() or holds_video(path)) for path in paths)
+    return _feature_set("hsv" if paths and all(is_video) else "voice")
 
 
 def files_to_measure(source: Path, wanted: Extractor | str | None) -> tuple[Cohort, Extractor]:
     """One recording, or those below a folder, with the feature set that is to measure them."""
-    extractor = _feature_set(wanted, video=source.suffix.lower() in VIDEO_SUFFIXES)
+    extractor = _feature_set(wanted or ("hsv" if holds_video(source) else "voice"))
     return cohort_of_files(source, extractor.suffixes), extractor
 
 
@@ -173,22 +213,21 @@ def file_faults(extractor: Extractor, cohort: Cohort) -> dict[str, list[str]]:
     return faults
 
 
-def require_sound_files(extractor: Extractor, cohort: Cohort) -> None:
-    """Stop with every fault that a quick look finds."""
-    if faults := file_faults(extractor, cohort):
-        raise InputError(*chain.from_iterable(faults.values()))
+def _feature_set(wanted: Extractor | str) -> Extractor:
+    return wanted if isinstance(wanted, Extractor) else presets.build("features", wanted)
 
 
-def _feature_set(wanted: Extractor | str | None, *, video: bool) -> Extractor:
-    if isinstance(wanted, Extractor):
-        return wanted
-    return presets.build("features", wanted or ("hsv" if video else "voice"))
+def _excluded(cohort: Cohort, reasons: Mapping[str, str]) -> pd.DataFrame:
+    """The recordings that the cohort's reader dropped, then those with one of ``reasons``."""
+    unmeasured = cohort.recordings.reindex(index=list(reasons), columns=["subject", "label"])
+    unmeasured["reason"] = list(reasons.values())
+    return pd.concat([cohort.dropped, unmeasured]).rename_axis("recording") if len(cohort.dropped) else unmeasured
 
 
 def _ready_examples(cohort: Cohort) -> Examples:
     assert cohort.table is not None
     empty = np.isnan(cohort.table.to_numpy()).all(axis=1)
-    excluded = cohort.recordings[empty].reindex(columns=["subject", "label"]).assign(reason="every feature is missing")
+    excluded = _excluded(cohort, dict.fromkeys(cohort.recordings.index[empty], "every feature is missing"))
     table = cohort.table[~empty]
     keys = {id_: (key,) for id_, key in zip(table.index.tolist(), row_digests(table), strict=True)}
     return Examples(table, cohort.subset(~empty), excluded=excluded, fingerprints=keys)

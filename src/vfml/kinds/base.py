@@ -15,6 +15,14 @@ if TYPE_CHECKING:
     from vfml.store.runs import Run
 
 
+@dataclass(frozen=True)
+class Applied:
+    """What the terminal shows after a model was applied, and the faults of the files that gave no result."""
+
+    lines: list[str]
+    faults: list[str]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Study(ABC):
     """A study's settings, as objects. Its fields are named as in ``config.yaml``, and it takes no other settings.
@@ -63,6 +71,6 @@ class Study(ABC):
         """A finished run's model. ``features`` changes settings of its feature set, such as a day's calibration."""
 
     @classmethod
-    def apply(cls, model: Any, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> list[str]:
-        """Write what the model makes of new input into the folder ``out``, and return what the terminal should show."""
+    def apply(cls, model: Any, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> Applied:
+        """Write what the model makes of new input into the folder ``out``. One faulty file does not stop the rest."""
         raise NotImplementedError

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from vfml.datasets.cohort import Cohort
+from vfml.datasets.folders import write_skipped
 from vfml.datasets.tables import write_table
 from vfml.engine import Engine
 from vfml.errors import InputError, require_choice
@@ -17,9 +18,9 @@ from vfml.evaluation.result import Result, evaluate, planned_permutations
 from vfml.evaluation.splits import CV
 from vfml.features.base import Examples, Extractor
 from vfml.features.extraction import extract, extractor_for, file_faults
-from vfml.kinds.base import Study
+from vfml.kinds.base import Applied, Study
 from vfml.models.catalogue import check_features
-from vfml.prediction.apply import predict
+from vfml.prediction.apply import NOT_MEASURED, cohort_for, predict_cohort
 from vfml.prediction.external import External, measure_external, validate_examples
 from vfml.prediction.model import NOT_A_RISK, Model
 from vfml.search.tuning import Search
@@ -143,19 +144,27 @@ class FeatureStudy(Study):
         return replace(model, extractor=replace(model.extractor, **changes))
 
     @classmethod
-    def apply(cls, model: Model, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> list[str]:
-        table = predict(model, source, cache=cache, engine=engine)
+    def apply(cls, model: Model, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> Applied:
+        cohort = cohort_for(model, source)
+        table, faults = predict_cohort(model, cohort, cache, engine)
+        write_skipped(out, cohort.dropped["reason"].to_dict(), faults)
         write_table(table.assign(simulated_model=True) if model.simulated else table, out / "predictions.csv")
-        shown = table.filter(["row" if "row" in table else "path", "subject", "probability", "prediction", "flags"])
+        is_faulty = cohort.recordings.index.isin(list(faults))
+        shown = table[~is_faulty].filter(
+            ["row" if "row" in table else "path", "subject", "probability", "prediction", "flags"]
+        )
         lines = [shown.head(_SHOWN_ROWS).to_string(index=False, float_format="{:.2f}".format, na_rep="")]
         notes = table["notes"].replace("", None).value_counts()
         lines += [f"Note on {count} of {len(table)}: {note}" for note, count in notes.items()]
-        if flagged := int(table["flags"].ne("").sum()):
+        unmeasured = table["flags"].str.startswith(NOT_MEASURED)
+        if unmeasured.any():
+            lines.append(f"{unmeasured.sum()} of {len(table)} inputs have no prediction; their flags say why.")
+        if flagged := int(table.loc[~unmeasured, "flags"].ne("").sum()):
             share = f"{flagged} of {len(table)} inputs"
             lines.append(f"Warning: {share} are flagged as unlike the training data; do not rely on them.")
         if model.simulated:
             lines.append("The model was trained on simulated data, so it says nothing about real voices.")
-        return [*lines, NOT_A_RISK]
+        return Applied([*lines, NOT_A_RISK], [fault for listed in faults.values() for fault in listed])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

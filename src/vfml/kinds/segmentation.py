@@ -12,7 +12,7 @@ from vfml.datasets.cohort import Cohort
 from vfml.datasets.tables import write_table
 from vfml.engine import Engine
 from vfml.errors import InputError, require_extra
-from vfml.kinds.base import Study
+from vfml.kinds.base import Applied, Study
 from vfml.models.unet import UNet
 from vfml.segmentation.apply import predict_masks
 from vfml.segmentation.frames import collect_frames
@@ -90,7 +90,9 @@ class SegmentationStudy(Study):
         return Segmenter.load(run)
 
     @classmethod
-    def apply(cls, model: Segmenter, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> list[str]:
+    def apply(cls, model: Segmenter, source: Path | Cohort, out: Path, cache: Path, engine: Engine) -> Applied:
         model.jobs = engine.workers
         table = predict_masks(model, [source] if isinstance(source, Path) else list(source.recordings["path"]), out)
-        return [f"Segmented {len(table)} frame(s); the glottis is open in {(table['area_px'] > 0).sum()}."]
+        areas_px = table["area_px"].dropna()
+        line = f"Segmented {len(areas_px)} frame(s); the glottis is open in {(areas_px > 0).sum()}."
+        return Applied([line], table["flags"].dropna().tolist())

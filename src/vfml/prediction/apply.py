@@ -1,6 +1,7 @@
 """Applying a run's model to new recordings or table rows."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -8,13 +9,16 @@ import pandas as pd
 from vfml.datasets import columns
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
-from vfml.datasets.sources import CohortLike, cohort_of_files
+from vfml.datasets.sources import CohortLike, cohort_of_files, with_absent_files
 from vfml.datasets.tables import find_column, read_table, table_to_numbers
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.base import Examples
-from vfml.features.extraction import Extraction, extract, require_sound_files
+from vfml.features.extraction import Extraction, extract
 from vfml.prediction.model import Model, ModelLike, as_model
+
+NOT_MEASURED = "not measured: "
+"""How the flag of a row without a prediction starts."""
 
 
 def predict(
@@ -38,7 +42,13 @@ def predict(
     -------
     pandas.DataFrame
         One row per recording or table row: ``probability``, ``prediction``, ``score``, and ``flags`` for input that is
-        unlike the training data. A recording with nothing to measure has no prediction, and a flag that says why.
+        unlike the training data. A recording that is faulty or has nothing to measure has no prediction, and a flag
+        that says why.
+
+    Raises
+    ------
+    InputError
+        If no recording can be measured.
 
     Examples
     --------
@@ -49,23 +59,35 @@ def predict(
     ['patient', 'control']
     """
     model = as_model(model)
-    cohort = _cohort_for(model, source)
-    examples = examples_for(model, cohort, cache, engine)
+    return predict_cohort(model, cohort_for(model, source), cache, engine)[0]
+
+
+def predict_cohort(
+    model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """``predict``'s table, and the faults of each faulty file, by id."""
+    if cohort.table is None:
+        extraction = _inspected(model, cohort, cache, engine, keep_going=True)
+        examples, faults = extraction.examples(), extraction.faults
+    else:
+        examples, faults = examples_for(model, cohort, cache, engine), {}
     if examples.features.empty:
+        reasons = examples.excluded["reason"].loc[cohort.recordings.index]
         raise InputError(
-            *(f"{id_} cannot be measured: {reason}." for id_, reason in examples.excluded["reason"].items())
+            *(why if id_ in faults else f"{id_} cannot be measured: {why}." for id_, why in reasons.items())
         )
     table = model.predict(examples).reindex(cohort.recordings.index)
-    table["flags"] = table["flags"].fillna("not measured: " + examples.excluded["reason"].astype(str))
+    table["flags"] = table["flags"].fillna(NOT_MEASURED + examples.excluded["reason"].astype(str))
     table["notes"] = pd.Series({id_: "; ".join(item.notes) for id_, item in examples.measured.items()}, dtype=str)
     known = cohort.recordings.reindex(columns=["path", "row", "subject", "session"]).dropna(axis=1, how="all")
     if "path" in known:
         known["path"] = known["path"].map(str)
     first = ["probability", "prediction"]
-    return known.join(table[first]).join(table.drop(columns=first)).reset_index(drop=True)
+    return known.join(table[first]).join(table.drop(columns=first)).reset_index(drop=True), faults
 
 
-def _cohort_for(model: Model, source: CohortLike) -> Cohort:
+def cohort_for(model: Model, source: CohortLike) -> Cohort:
+    """``predict``'s source as a cohort, which needs no subjects and no labels."""
     if isinstance(source, Cohort):
         return source
     if model.extractor is None:
@@ -76,7 +98,7 @@ def _cohort_for(model: Model, source: CohortLike) -> Cohort:
         return _cohort_of_rows(model, source)
     if find_column(source.columns, "subject") is None:
         source = source.assign(subject=range(1, len(source) + 1))
-    return read_manifest(source, label=None, keep="subject")
+    return with_absent_files(partial(read_manifest, source, label=None, keep="subject"))
 
 
 def examples_for(model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None) -> Examples:
@@ -85,10 +107,17 @@ def examples_for(model: Model, cohort: Cohort, cache: Path | str | None, engine:
         found = _feature_columns(model, cohort.table, cohort.name)
         table = cohort.table[found].set_axis(model.features, axis=1)
         return extract(replace(cohort, table=table))
+    return _inspected(model, cohort, cache, engine, keep_going=False).examples()
+
+
+def _inspected(
+    model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None, *, keep_going: bool
+) -> Extraction:
     if model.extractor is None:
         raise InputError("This model was trained on a table of features, so it needs a table with the same columns.")
-    require_sound_files(model.extractor, cohort)
-    return Extraction(model.extractor, cohort, cache, engine or Engine()).examples()
+    extraction = Extraction(model.extractor, cohort, cache, engine or Engine(), keep_going)
+    extraction.inspect()
+    return extraction
 
 
 def _feature_columns(model: Model, table: pd.DataFrame, source: object) -> list[str]:
