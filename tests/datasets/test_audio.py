@@ -154,9 +154,20 @@ def test_an_unfinished_wav_of_compressed_samples_is_refused(tmp_path):
         read_audio(append(path, path.read_bytes()[60:]))
 
 
-@pytest.mark.parametrize("tail", [chunk(b"iXML", b"<take/>" * 999), b"ID3" + b"tag" * 999, b"TAG" * 42, bytes(9999)])
+@pytest.mark.parametrize(
+    "tail",
+    [chunk(b"iXML", b"<take/>" * 999), b"ID3" + b"tag" * 999, b"TAG" * 42, bytes(9999), b"\xff" * 999, b"a note " * 99],
+    ids=len,
+)
 def test_what_follows_a_wavs_samples_is_not_sound(tmp_path, tail):
     np.testing.assert_array_equal(read_audio(append(write(tmp_path, "WAV/PCM_16"), tail))[0], EXACT)
+
+
+@pytest.mark.parametrize("data_size", [0, 0xFFFFFFFF])
+def test_chunks_after_samples_of_unknown_size_are_not_sound(tmp_path, data_size):
+    path = overwrite(write(tmp_path, "WAV/PCM_16"), 40, struct.pack("<I", data_size))
+    append(path, chunk(b"LIST", b"INFO" + chunk(b"INAM", b"Ann")) + chunk(b"id3 ", b"ID3"))
+    np.testing.assert_array_equal(read_audio(path)[0], EXACT)
 
 
 def test_a_cut_wav_is_refused_behind_any_amount_of_metadata(tmp_path):

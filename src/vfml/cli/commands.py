@@ -57,7 +57,8 @@ def extract(settings: Settings) -> None:
     from vfml.exports.measures import export
     from vfml.features.extraction import Extraction, extractor_for, files_to_measure
 
-    _refuse_unused(settings, "experiment", "features", _source_key(settings), "out")
+    already_so = ["permutations"] if settings["permutations"] == 0 else []
+    _refuse_unused(settings, "experiment", "features", _source_key(settings), "out", *already_so)
     extractor = features_of(settings)
     if settings["input"]:
         cohort, extractor = files_to_measure(Path(settings["input"]), extractor)

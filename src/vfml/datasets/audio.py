@@ -52,6 +52,8 @@ def probe_audio(path: Path | str, *, max_duration_s: float = MAX_DURATION_S) -> 
             raise InputError(f"{path}: the file is empty (0 bytes). {EXPORT_AGAIN}")
         stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         info = wfdb.probe(path) if path.suffix.lower() in WFDB_SUFFIXES else _probe_content(path, stamp)
+    except UnicodeEncodeError:
+        raise InputError(f"{str(path)!a}: the file's name is in an old encoding. Rename it.") from None
     except OSError as error:
         raise InputError(f"{path}: the file cannot be opened ({error.strerror}). Check its permissions.") from None
     if info.frames == 0:

@@ -39,7 +39,7 @@ def files_in(target: Path, suffixes: Collection[str]) -> tuple[list[Path], dict[
         taken = [target]
         skipped = {path: why for path, why in skipped.items() if path.parent != target or not _is_image(path)}
     described = {path.absolute() for path in _companions(taken, suffixes)}
-    reasons = {str(path): why for path, why in skipped.items() if path.absolute() not in described}
+    reasons = {_printable(path): why for path, why in skipped.items() if path.absolute() not in described}
     say_skipped(reasons)
     if not taken:
         raise InputError(f"{target} holds no {', '.join(suffixes)} files. Point input= at a recording or their folder.")
@@ -91,6 +91,8 @@ def _sorted_out(folder: Path, suffixes: Collection[str]) -> tuple[list[Path], di
 
 def _why_skipped(path: Path, suffixes: Collection[str]) -> str | None:
     suffix, takes_sound = path.suffix.lower(), _takes_sound(suffixes)
+    if _printable(path) != str(path):
+        return "its name is in an old encoding; rename it"
     if takes_sound and suffix in (*suffixes, ".egg") and _EGG_NAME.search(path.name):
         return "named like an electroglottograph's signal; to measure it, list it in a manifest"
     if suffix in VIDEO_SUFFIXES:
@@ -115,6 +117,11 @@ def _companions(taken: Sequence[Path], suffixes: Collection[str]) -> list[Path]:
 
 def _takes_sound(suffixes: Collection[str]) -> bool:
     return set(AUDIO_SUFFIXES) <= set(suffixes)
+
+
+def _printable(path: Path) -> str:
+    """An archive from another system can leave names that are not UTF-8."""
+    return str(path).encode(errors="replace").decode()
 
 
 def _is_image(path: Path) -> bool:

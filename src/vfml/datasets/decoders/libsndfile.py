@@ -21,6 +21,7 @@ from vfml.datasets.decoders.base import (
     AudioInfo,
     Block,
     damaged,
+    end_of_sound,
     require_bytes,
     sound_follows,
 )
@@ -72,17 +73,19 @@ def probe(path: Path) -> AudioInfo | None:
             return None
         _refuse_cut(path, sound)
         if container in _BYTE_ORDERS and info.encoding in SAMPLE_BYTES:
-            return _with_uncounted_samples(path, info)
+            return _with_true_end(path, info, sound.extra_info)
         _refuse_unfinished(path, info, sound.extra_info)
     return _with_mpeg_length(path, info) if info.encoding.startswith("MPEG") else info
 
 
 def blocks(path: Path, info: AudioInfo, block_frames: int) -> Iterator[Block]:
     """The samples, ``block_frames`` at a time."""
+    is_mpeg = info.encoding.startswith("MPEG")
     try:
-        with _Unseeking(path) if info.encoding.startswith("MPEG") else open_sound(path, info) as sound:
-            for start in range(0, sound.frames, block_frames):
-                block = read(sound, min(block_frames, sound.frames - start))
+        with _Unseeking(path) if is_mpeg else open_sound(path, info) as sound:
+            frames = sound.frames if is_mpeg else info.frames  # a count of packets can miss the first
+            for start in range(0, frames, block_frames):
+                block = read(sound, min(block_frames, frames - start))
                 if not len(block):
                     return
                 yield block
@@ -163,19 +166,20 @@ def _refuse_unfinished(path: Path, info: AudioInfo, log: str) -> None:
         )
 
 
-def _with_uncounted_samples(path: Path, info: AudioInfo) -> AudioInfo:
-    """``info``, lengthened to the end of the file if samples follow those that the header counts."""
-    size, frame_bytes = path.stat().st_size, info.channels * SAMPLE_BYTES[info.encoding]
+def _with_true_end(path: Path, info: AudioInfo, log: str) -> AudioInfo:
+    """``info``, with another length if the header counts too few samples or has a placeholder for their size."""
+    frame_bytes = info.channels * SAMPLE_BYTES[info.encoding]
     counted_bytes = info.frames * frame_bytes
-    if size - counted_bytes <= MOST_PADDING_BYTES:
+    if path.stat().st_size - counted_bytes <= MOST_PADDING_BYTES and not _SHORT_SAMPLES.search(log):
         return info
     with path.open("rb") as file, soundfile.SoundFile(file) as sound:
         sound.seek(0)
         start = file.tell()
         byte_order = _BYTE_ORDERS[info.container] if sound.endian == "FILE" else sound.endian
-    if not sound_follows(path, start + counted_bytes):
-        return info
-    return replace(info, frames=(size - start) // frame_bytes, unfinished=(start, byte_order))
+    held_frames = max(end_of_sound(path) - start, 0) // frame_bytes
+    if sound_follows(path, start + counted_bytes):
+        return replace(info, frames=held_frames, unfinished=(start, byte_order))
+    return replace(info, frames=min(info.frames, held_frames))
 
 
 def _with_mpeg_length(path: Path, info: AudioInfo) -> AudioInfo | None:
