@@ -71,13 +71,13 @@ def predict_cohort(
         examples, faults = extraction.examples(), extraction.faults
     else:
         examples, faults = examples_for(model, cohort, cache, engine), {}
+    reasons = examples.excluded["reason"].drop(cohort.dropped.index).astype(str)
     if examples.features.empty:
-        reasons = examples.excluded["reason"].loc[cohort.recordings.index]
         raise InputError(
             *(why if id_ in faults else f"{id_} cannot be measured: {why}." for id_, why in reasons.items())
         )
     table = model.predict(examples).reindex(cohort.recordings.index)
-    table["flags"] = table["flags"].fillna(NOT_MEASURED + examples.excluded["reason"].astype(str))
+    table["flags"] = table["flags"].fillna(NOT_MEASURED + reasons)
     table["notes"] = pd.Series({id_: "; ".join(item.notes) for id_, item in examples.measured.items()}, dtype=str)
     known = cohort.recordings.reindex(columns=["path", "row", "subject", "session"]).dropna(axis=1, how="all")
     if "path" in known:
