@@ -4,7 +4,7 @@ import pytest
 
 from vfml import errors
 from vfml.errors import InputError
-from vfml.features.opensmile import Compare, Egemaps
+from vfml.features.opensmile import Compare, Egemaps, _functionals, _with_mfcc0
 from vfml.signals.voice.synthesis import Vowel
 
 SAMPLES = Vowel(jitter_percent=1, hnr_db=20).render(8000, 0)
@@ -25,6 +25,15 @@ def test_mfcc0_adds_a_hundred_features_and_changes_no_other():
     assert len(added) == 100
     assert added.str.match(r"mfcc_sma(_de)?\[0\]").all()
     np.testing.assert_allclose(extended[standard.columns], standard, rtol=1e-5)
+
+
+def test_a_path_outside_ascii_is_avoided_or_named(tmp_path, monkeypatch):
+    (folder := tmp_path / "Müller").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    assert len(_with_mfcc0.__wrapped__()[1]) == 6473
+    (folder / "empty.conf").touch()
+    with pytest.raises(InputError, match=r"Müller.*outside ASCII"):
+        _functionals(str(folder / "empty.conf"))
 
 
 def test_full_scale_does_not_wrap_around():

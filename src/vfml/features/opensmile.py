@@ -1,12 +1,10 @@
 """eGeMAPS and ComParE through openSMILE, an optional extra whose licence is non-commercial."""
 
 import re
-import shutil
 import warnings
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
@@ -102,33 +100,37 @@ class Compare(_Smile):
         return f"{self.describe_rate()} openSMILE gave the 6,373 functionals of ComParE 2016{added}.".strip()
 
     def _smile(self) -> tuple[Any, pd.Index]:
-        return _with_mfcc0()[:2] if self.mfcc0 else super()._smile()
+        return _with_mfcc0() if self.mfcc0 else super()._smile()
 
 
 @cache
 def _standard(feature_set: str) -> tuple[Any, pd.Index]:
     import opensmile
 
-    smile = opensmile.Smile(opensmile.FeatureSet[feature_set], opensmile.FeatureLevel.Functionals)
+    smile = _functionals(opensmile.FeatureSet[feature_set])
     return smile, pd.Index(smile.feature_names)
 
 
 @cache
-def _with_mfcc0() -> tuple[Any, pd.Index, TemporaryDirectory[str]]:
-    """A copy of the installed configuration with one line changed. openSMILE rereads it for every signal."""
+def _with_mfcc0() -> tuple[Any, pd.Index]:
     import opensmile
 
-    standard = _standard("ComParE_2016")[0]
-    scratch = TemporaryDirectory(prefix="vfml-compare-")
-    root = Path(scratch.name, "config")
-    shutil.copytree(standard.default_config_root, root, copy_function=shutil.copyfile)
-    main = root / Path(standard.config_path).relative_to(standard.default_config_root)
-    descriptors = main.with_name("ComParE_2016_core.lld.conf.inc")
-    text, changes = re.subn(rb"(?m)^firstMfcc *= *1\b", b"firstMfcc = 0", descriptors.read_bytes())
-    if changes != 1:
+    standard, standard_names = _standard("ComParE_2016")
+    smile = _functionals(str(Path(__file__).with_name("compare_mfcc0.conf")), compare=standard.config_path)
+    if len(smile.feature_names) == len(standard_names):
         raise InputError(f"openSMILE {opensmile.__version__} sets up its MFCCs in an unknown way. Install version 2.6.")
-    descriptors.write_bytes(text)
-    smile = opensmile.Smile(str(main), opensmile.FeatureLevel.Functionals)
     # In HTK mode openSMILE puts coefficient 0 last, but still numbers the columns from 0.
     names = pd.Index(smile.feature_names).str.replace(_MFCC, lambda m: f"{m[1]}[{(int(m[2]) + 1) % 15}]", regex=True)
-    return smile, names, scratch
+    return smile, names
+
+
+def _functionals(configuration: Any, **options: str) -> Any:
+    import opensmile
+
+    try:
+        return opensmile.Smile(configuration, opensmile.FeatureLevel.Functionals, options=options)
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"openSMILE cannot open {error.object}, because that path has letters outside ASCII. "
+            "Install vfml in a folder whose path has none, or use features=voice."
+        ) from None
