@@ -77,20 +77,44 @@ class Plot:
     caption: str
     name: str | None = None
 
-    @cached_property
+    @property
     def files(self) -> dict[str, bytes]:
-        """Drawn once, however often the page is written."""
-        from vfml.reporting.style import styled
+        """The SVG for the page, and the PDF if it has a name."""
+        return self._drawn[0]
 
-        files = {}
+    @property
+    def caveat(self) -> str:
+        """What the page says if the PDF cannot show all of the figure's text."""
+        from vfml.reporting.style import shorten
+
+        missing = self._drawn[1]
+        if not missing:
+            return ""
+        shown = shorten(" ".join(missing))
+        return (
+            f"In figures/{self.name}.pdf, boxes stand for {shown}, which no installed font has. "
+            "Install one, such as Noto, and run the study again with another out=."
+        )
+
+    @cached_property
+    def _drawn(self) -> tuple[dict[str, bytes], str]:
+        """The files, and the characters that the PDF lacks. Drawn once, however often the page is written."""
+        from vfml.reporting.style import fallback_fonts, styled
+
         with styled(), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own fonts draw it
-            for kind in ["svg", "pdf"] if self.name else ["svg"]:
-                buffer = io.BytesIO()
-                self.figure.savefig(buffer, format=kind, dpi=150, metadata=_UNDATED[kind])
-                self.figure.set_layout_engine(None)  # the first layout serves both
-                files[kind] = buffer.getvalue()
-        return files
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own fonts draw it, and see `caveat`
+            warnings.filterwarnings("ignore", "Matplotlib currently does not support")
+            svg = self._saved("svg")
+            if not self.name:
+                return {"svg": svg}, ""
+            with fallback_fonts(self.figure) as missing:
+                return {"svg": svg, "pdf": self._saved("pdf")}, missing
+
+    def _saved(self, kind: str) -> bytes:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format=kind, dpi=150, metadata=_UNDATED[kind])
+        self.figure.set_layout_engine(None)  # the first layout serves both
+        return buffer.getvalue()
 
 
 @dataclass(eq=False)
