@@ -6,7 +6,7 @@ from pathlib import Path
 import vfml
 
 LAYERS = [
-    {"errors", "progress", "engine", "notebook", "presets"},
+    {"errors", "device", "progress", "engine", "notebook", "presets"},
     {"store", "stats"},
     {"signals"},
     {"datasets"},
@@ -19,7 +19,7 @@ LAYERS = [
     {"reporting"},
     {"studies"},
     {"exports", "kinds"},
-    {"pipeline", "finished", "tracking"},
+    {"pipeline", "finished", "logged", "tracking"},
     {"cli", "__main__", "__init__"},
 ]
 ONLY_IN = {"hydra": "cli", "omegaconf": "cli", "mlflow": "tracking"}

@@ -1,21 +1,20 @@
 """The only code that knows MLflow. It reads finished run folders, so a run can be logged at any later time."""
 
-import csv
 import gc
 import json
 import logging
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-import yaml
-
+from vfml.logged import entry_of
 from vfml.store.files import atomic
 from vfml.store.outputs import written_files
 from vfml.store.runs import read_run
@@ -24,9 +23,8 @@ from vfml.store.workspace import Workspace
 EXPERIMENT = "vfml"
 _TRAINING_VIEW = {"mlflow.experimentKind": "custom_model_development"}
 _ARTIFACTS = "mlflow_artifacts"
-_MOVED = "vfml before a move"  # begins the name of an experiment whose runs are to be copied
+_MOVED = re.compile(r"(.*) \(before move \d+\)")  # the name of an experiment whose runs are to be copied
 _FIRST_ID = "vfml.first_id"  # on a copy, the id with which the run was first logged
-_PRIVATE = re.compile(r"(^|\.)(path|out|input|run|workspace|address|subject_pattern|.*_(dir|file|folder))$")
 _SETTINGS = {
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "15",
@@ -37,51 +35,28 @@ _SETTINGS = {
 def log_run(folder: Path, workspace: Workspace, *, share_files: bool = False) -> str:
     """Log a finished run once, to the workspace's store or to ``MLFLOW_TRACKING_URI``, and return its MLflow id.
 
-    A server gets settings and aggregate results. It gets paths and the run's files only with ``share_files``.
+    A server gets only what ``vfml.logged`` lists for it, unless ``share_files`` lets it have all, and the run's files.
     """
     client = _client(workspace)
     from mlflow.entities import Metric, Param
 
-    record, metrics = read_run(folder)
     private = _server() is not None and not share_files
-    identity = f"{record['key']}-{record['started']}"
+    record, entry = read_run(folder)[0], entry_of(folder, for_server=private)
     with workspace.lock("mlflow"):
         artifacts = workspace.folder.resolve() / _ARTIFACTS
         if not os.environ.get("MLFLOW_TRACKING_URI"):
             _follow_move(client, artifacts)
-        experiment = _experiment(client, artifacts)
-        for earlier in client.search_runs([experiment], f"tags.`vfml.run` = '{identity}'"):
+        experiment = _experiment(client, os.environ.get("MLFLOW_EXPERIMENT_NAME") or EXPERIMENT, artifacts)
+        for earlier in client.search_runs([experiment], f"tags.`vfml.run` = '{entry.tags['vfml.run']}'"):
             if earlier.info.status == "FINISHED":
                 return earlier.info.run_id
             client.delete_run(earlier.info.run_id)
-        tags = {
-            "vfml.run": identity,
-            "simulated": str(metrics["simulated"]).lower(),
-            "finding": metrics.get("finding", ""),
-        }
-        settings = dict(_flat(yaml.safe_load((folder / "config.yaml").read_bytes())))
-        settings |= {name: record[name] for name in ("model", "features", *([] if private else ["dataset"]))}
-        if private:
-            settings = {
-                key: value
-                for key, value in settings.items()
-                if not (_PRIVATE.search(key) or re.search(r"[/\\]", str(value)))
-            }
-        else:
-            tags |= {
-                "vfml.folder": str(folder.resolve()),
-                "mlflow.note.content": "\n".join(f"    {line}" for line in record["summary"]),
-            }
-        name = f"{record['model']}, {record['features']}" if private else record["name"]
         started, ended = int(1000 * record["started"]), int(1000 * (record["started"] + record["seconds"]))
-        run = client.create_run(experiment, started, tags, name + " (simulated)" * metrics["simulated"]).info.run_id
-        numbers = [
-            (key.removesuffix(".value"), value, 0) for key, value in _flat(metrics) if isinstance(value, int | float)
-        ]
+        run = client.create_run(experiment, started, entry.tags, entry.name).info.run_id
         client.log_batch(
             run,
-            [Metric(_key(key), float(value), ended, step) for key, value, step in [*numbers, *_trials(folder)]],
-            [Param(_key(key), str(value)[:500]) for key, value in settings.items() if value is not None],
+            [Metric(_key(name), value, ended, step) for name, value, step in [*entry.metrics, *entry.trials]],
+            [Param(_key(key), text[:500]) for key, text in entry.settings.items()],
         )
         for file, owner in [] if private else written_files(folder).items():
             if owner == record["key"] and (folder / file).is_file():
@@ -153,39 +128,58 @@ def _client(workspace: Workspace) -> Any:
     store = workspace.folder.resolve() / "mlflow.db"
     uri = os.environ.get("MLFLOW_TRACKING_URI")
     with workspace.lock("mlflow"):
-        # Built under another name, so that a kill cannot leave a store with half its tables.
+        # Built elsewhere, so that a kill cannot leave a store with half its tables. It is then copied, because MLflow
+        # keeps it open, and Windows neither renames nor removes an open file.
         if not uri and not store.exists():
-            with atomic(store) as scratch:
-                MlflowClient(f"sqlite:///{scratch}")
-        return MlflowClient(uri or f"sqlite:///{store}")
+            with TemporaryDirectory(ignore_cleanup_errors=True) as elsewhere, atomic(store) as scratch:
+                MlflowClient(_sqlite_uri(Path(elsewhere, store.name)))
+                shutil.copyfile(Path(elsewhere, store.name), scratch)
+        return MlflowClient(uri or _sqlite_uri(store))
 
 
-def _experiment(client: Any, artifacts: Path) -> str:
-    """The id of the experiment to log to, which is made if need be."""
-    if known := client.get_experiment_by_name(EXPERIMENT):
+def _sqlite_uri(store: Path) -> str:
+    """With the % and ? of a folder's name escaped."""
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(store)).render_as_string()
+
+
+def _experiment(client: Any, name: str, artifacts: Path) -> str:
+    """The id of the experiment of this name, which is made if need be."""
+    known = client.get_experiment_by_name(name)
+    if known and known.lifecycle_stage == "active":
         return known.experiment_id
-    return client.create_experiment(EXPERIMENT, None if _server() else artifacts.as_uri(), _TRAINING_VIEW)
+    if known:  # it stays deleted, but has to give up its name, and only an active one can
+        client.restore_experiment(known.experiment_id)
+        client.rename_experiment(known.experiment_id, f"{name} (deleted {known.experiment_id})")
+        client.delete_experiment(known.experiment_id)
+    return client.create_experiment(name, None if _server() else artifacts.as_uri(), _TRAINING_VIEW)
 
 
 def _follow_move(client: Any, artifacts: Path) -> None:
-    """Copy the runs of a moved workspace to a new experiment: MLflow keeps absolute paths, and cannot change them.
+    """Copy the runs of a moved workspace to new experiments: MLflow keeps absolute paths, and cannot change them.
 
     Each step can be repeated, and what is old goes last, so the next call finishes what a kill cut short.
     """
-    known = client.get_experiment_by_name(EXPERIMENT)
-    if known and known.lifecycle_stage == "active" and known.artifact_location != artifacts.as_uri():
-        client.rename_experiment(known.experiment_id, f"{_MOVED} ({known.experiment_id})")
-    for stale in client.search_experiments(filter_string=f"name LIKE '{_MOVED} (%)'"):
-        experiment = _experiment(client, artifacts)
-        for key, value in stale.tags.items():
-            client.set_experiment_tag(experiment, key, value)
-        while page := client.search_runs([stale.experiment_id]):
-            for run in page:
-                copy_id = _copy_run(client, run, experiment)
-                with suppress(FileNotFoundError):  # moved already, or it had no files
-                    (artifacts / run.info.run_id).rename(artifacts / copy_id)
-                client.delete_run(run.info.run_id)
-        client.delete_experiment(stale.experiment_id)
+    for known in client.search_experiments():
+        is_ours = known.artifact_location.endswith(f"/{_ARTIFACTS}")
+        if is_ours and known.artifact_location != artifacts.as_uri() and not _MOVED.fullmatch(known.name):
+            client.rename_experiment(known.experiment_id, f"{known.name} (before move {known.experiment_id})")
+    for known in client.search_experiments():
+        if moved := _MOVED.fullmatch(known.name):
+            _move_runs(client, known, _experiment(client, moved[1], artifacts), artifacts)
+
+
+def _move_runs(client: Any, stale: Any, experiment: str, artifacts: Path) -> None:
+    for key, value in stale.tags.items():
+        client.set_experiment_tag(experiment, key, value)
+    while page := client.search_runs([stale.experiment_id]):
+        for run in page:
+            copy_id = _copy_run(client, run, experiment)
+            with suppress(FileNotFoundError):  # moved already, or it had no files
+                (artifacts / run.info.run_id).rename(artifacts / copy_id)
+            client.delete_run(run.info.run_id)
+    client.delete_experiment(stale.experiment_id)
 
 
 def _copy_run(client: Any, run: Any, experiment: str) -> str:
@@ -202,22 +196,9 @@ def _copy_run(client: Any, run: Any, experiment: str) -> str:
     return copy.info.run_id
 
 
-def _flat(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else [(f"{prefix}{key}", value)]
-
-
 def _key(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.\- ]|\.\.+", "_", name)[:250]
-
-
-def _trials(folder: Path) -> Iterator[tuple[str, float, int]]:
-    """The final model's search, as one step per trial."""
-    with suppress(FileNotFoundError), (folder / "tables" / "trials.csv").open(encoding="utf-8") as file:
-        for step, row in enumerate(csv.DictReader(file)):
-            for name, cell in row.items():
-                with suppress(ValueError):
-                    yield f"trial.{'number' if name == 'trial' else name}", float(cell), step
+    """Letters of any script stay, so that two labels in Chinese remain two names."""
+    return re.sub(r"[^\w.\- ]|\.\.+", "_", name)[:250]
 
 
 def _serve(workspace: Workspace, share_files: bool) -> None:

@@ -12,20 +12,23 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import sklearn
 from cohorts import feature_table
 
 from vfml.cli.main import main
+from vfml.logged import entry_of
+from vfml.prediction.model import Model
 from vfml.store.workspace import Workspace
 from vfml.tracking import log_run
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 
-def runs_in(uri):
+def runs_in(uri, experiment="vfml"):
     from mlflow import MlflowClient
 
     client = MlflowClient(uri)
-    return client, client.search_runs([client.get_experiment_by_name("vfml").experiment_id])
+    return client, client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
 
 
 @pytest.fixture(scope="module")
@@ -84,6 +87,70 @@ def test_a_move_that_was_cut_short_is_finished_even_after_another(logged, tmp_pa
     assert after.info.artifact_uri.startswith(second.as_uri())
     assert "report.html" in {file.path for file in client.list_artifacts(after.info.run_id)}
     assert {experiment.name for experiment in client.search_experiments()} == {"Default", "vfml"}
+
+
+def test_any_folder_can_be_a_workspace(logged, tmp_path, monkeypatch):
+    name = "My%20Study? #1"
+
+    def replace_if_closed(source, target):  # as on Windows
+        assert str(source) not in [os.path.realpath(link) for link in Path("/proc/self/fd").glob("*")]
+        return os.replace(source, target)  # noqa: PTH105
+
+    monkeypatch.setattr(Path, "replace", replace_if_closed)
+    run_id = log_run(logged[0], Workspace(tmp_path / name))
+    assert [path.name for path in tmp_path.iterdir()] == [name]
+    assert (tmp_path / name / "mlflow_artifacts" / run_id / "artifacts/report.html").is_file()
+    assert log_run(logged[0], Workspace(tmp_path / name)) == run_id
+
+
+def test_the_experiment_can_be_deleted_or_named_and_follows_a_move(logged, tmp_path, monkeypatch):
+    workspace = shutil.copytree(logged[1], tmp_path / "first")
+    client, (deleted,) = runs_in(f"sqlite:///{workspace}/mlflow.db")
+    client.delete_experiment(deleted.info.experiment_id)
+    run_id = log_run(logged[0], Workspace(workspace))
+    assert [run.info.run_id for run in runs_in(f"sqlite:///{workspace}/mlflow.db")[1]] == [run_id]
+    assert client.get_run(deleted.info.run_id).info.lifecycle_stage == "deleted"
+
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_EXPERIMENT_NAME", "Anna's pilot")
+        log_run(logged[0], Workspace(workspace))
+    moved = workspace.rename(tmp_path / "second")
+    log_run(logged[0], Workspace(moved))
+    client, (run,) = runs_in(f"sqlite:///{moved}/mlflow.db", "Anna's pilot")
+    assert "report.html" in {file.path for file in client.list_artifacts(run.info.run_id)}
+
+
+def test_a_saved_model_names_its_environment(logged):
+    from mlflow.pyfunc import get_model_dependencies
+
+    conda = Path(get_model_dependencies(str(logged[0] / "model"), format="conda")).read_text()
+    assert f"scikit-learn=={sklearn.__version__}" in conda
+    assert "vfml==" not in conda  # PyPI has no such package of ours
+
+
+@pytest.mark.usefixtures("untracked")
+def test_a_server_gets_no_word_from_the_data_and_no_starting_value(vfml):
+    rows = feature_table(20, 20, rows=1, effect=1.5).rename(columns={"x0": "secret_column", "label": "secret_outcome"})
+    rows["secret_outcome"] = rows["secret_outcome"].map({"control": "secret_well", "patient": "secret_ill"})
+    rows["device"] = ["secret_phone", "secret_phone", "secret_mic", "secret_mic"] * 10
+    rows.to_csv("secret.csv", index=False)
+    data = ["dataset=table", "dataset.path=secret.csv", "dataset.label=secret_outcome", "dataset.positive=secret_ill"]
+    tuned = ["model=svm", "search.space={C:[3,5],keep__k:[2,3]}", "select=rank", "select.k=[2,3]"]
+    vfml(*data, *tuned, "dataset.keep=[secret_column]", "cv.folds=2", "permutations=0", "out=secret")
+    metrics = json.loads(Path("secret/metrics.json").read_text())
+    Path("secret/metrics.json").write_text(json.dumps(metrics | {"new": {"secret_site": 1}}))
+
+    local, sent = (entry_of(Path("secret"), for_server=flag) for flag in (False, True))
+    assert "subgroups.device.secret_mic.auc" in [point.name for point in local.metrics]
+    assert "secret" not in repr(sent) and "device" not in repr(sent)
+    assert {"auc", "auc.low", "n_subjects"} <= {point.name for point in sent.metrics}
+    _, _, kept, svm = Model.load("secret").steps[0]
+    for entry in (local, sent):
+        assert (float(entry.settings["model.C"]), int(entry.settings["select.k"])) == (svm.C, kept.k)
+        assert entry.settings["model.kernel"] == "rbf"
+
+    Path("secret/tables/trials.csv").unlink()  # as when that section fails
+    assert "model.C" not in entry_of(Path("secret"), for_server=False).settings
 
 
 def test_a_server_that_was_down_gets_the_run_later_without_ids_or_paths(vfml, table, monkeypatch):

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import platform
 import sys
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,9 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import yaml
 
-from vfml import __version__
 from vfml.datasets.cohort import Cohort
 from vfml.errors import InputError
 from vfml.evaluation.adjustment import Adjustment
@@ -24,6 +21,7 @@ from vfml.evaluation.result import Result
 from vfml.evaluation.target import Target
 from vfml.features.base import Examples, Extractor
 from vfml.notebook import Summarised
+from vfml.prediction.mlmodel import write_mlmodel
 from vfml.prediction.novelty import Familiar, conditions_of
 from vfml.store.files import read_versioned, write_json
 
@@ -165,7 +163,7 @@ class Model(Summarised):
         >>> import vfml
         >>> Model.of(vfml.evaluate(vfml.simulated_table(), permutations=0)).save("model")
         >>> sorted(path.name for path in Path("model").iterdir())
-        ['MLmodel', 'estimator.skops', 'model.json']
+        ['MLmodel', 'conda.yaml', 'estimator.skops', 'model.json', 'python_env.yaml', 'requirements.txt']
         """
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
@@ -176,9 +174,7 @@ class Model(Summarised):
             path = f"{kind.__module__}.{kind.__qualname__}"
             about["extractor"] = {"class": path, "version": kind.version, "settings": self.extractor}
         write_json(folder / "model.json", {"format_version": FORMAT_VERSION, **about})
-        loader = {"loader_module": "vfml.tracking", "python_version": platform.python_version()}
-        described = {"flavors": {"python_function": loader}, "metadata": {"vfml_version": __version__}}
-        (folder / "MLmodel").write_text(yaml.safe_dump(described))
+        write_mlmodel(folder)
 
     def strata_of(self, cohort: Cohort) -> pd.Series:
         """By recording id: the value that chooses among separate models, missing if there is none."""
