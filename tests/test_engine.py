@@ -1,3 +1,4 @@
+import importlib
 import os
 import signal
 import subprocess
@@ -11,6 +12,8 @@ import pytest
 from cohorts import feature_table
 
 import vfml
+from vfml.device import chosen_device, on_device
+from vfml.engine import import_from
 
 
 def study(engine, model):
@@ -31,7 +34,7 @@ def test_results_do_not_depend_on_the_engine():
             assert_identical(alone, study(dask, model))
 
 
-def test_a_worker_killed_mid_run_changes_nothing(monkeypatch):
+def test_a_cluster_runs_the_users_code_and_survives_a_killed_worker(monkeypatch, tmp_path):
     from distributed import LocalCluster
 
     with LocalCluster(
@@ -49,6 +52,17 @@ def test_a_worker_killed_mid_run_changes_nothing(monkeypatch):
             while len(cluster.scheduler.workers) < 2:
                 assert all(worker.poll() is None for worker in workers)
                 time.sleep(0.1)
+            monkeypatch.setattr(sys, "path", sys.path.copy())
+            import_from(tmp_path)
+            for factor in (2, 30):  # the workers can import neither edit
+                (tmp_path / "lab_constants.py").write_text(f"FACTOR = {factor}")
+                (tmp_path / "lab_model.py").write_text(
+                    "import lab_constants\ndef f(x): return lab_constants.FACTOR * x"
+                )
+                with closing(vfml.DaskEngine(address=cluster.scheduler_address)) as engine:
+                    assert list(engine.map(importlib.import_module("lab_model").f, [1, 2])) == [factor, 2 * factor]
+                del sys.modules["lab_constants"], sys.modules["lab_model"]
+
             expected = study(vfml.Engine(1), "rf")
             monkeypatch.setattr("vfml.evaluation.permutation.track", kill_after_first)
             with closing(vfml.DaskEngine(address=cluster.scheduler_address)) as engine:
@@ -58,6 +72,34 @@ def test_a_worker_killed_mid_run_changes_nothing(monkeypatch):
             for worker in workers:
                 worker.kill()
                 worker.wait()
+
+
+def test_stopping_early_leaves_no_thread_at_work():
+    """One that is still inside OpenBLAS when the process ends can keep it from ever ending."""
+    begun, ended = [], []
+
+    def work(number):
+        begun.append(number)
+        time.sleep(0.1 if number else 0.02)
+        ended.append(number)
+
+    with closing(vfml.Engine(2).map(work, range(100), threads=True)) as results:
+        next(results)
+    assert sorted(begun) == sorted(ended)
+    assert len(begun) < 100
+
+
+@pytest.mark.parametrize("threads", [False, True])
+def test_the_device_reaches_the_workers(threads):
+    def ask(engine):
+        return list(engine.map(lambda _: chosen_device(), range(2), threads=threads))
+
+    assert ask(vfml.Engine(2, device="mps")) == ["mps", "mps"]
+    assert ask(vfml.Engine(2)) == [None, None]
+    with on_device("cpu"):
+        assert ask(vfml.Engine(2)) == ["cpu", "cpu"]
+    with pytest.raises(vfml.InputError, match="Did you mean 'cuda'"):
+        vfml.Engine(device="cude")
 
 
 def test_a_bad_number_of_jobs_is_named():

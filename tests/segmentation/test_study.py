@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 from dataclasses import replace
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from vfml.datasets.cohort import Recording, make_cohort
 from vfml.datasets.simulated_video import SimulatedFrames, write_video
 from vfml.datasets.video import read_image, read_mask, write_image
+from vfml.device import torch_device
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.hsv import HsvFeatures
@@ -25,6 +27,7 @@ from vfml.segmentation import training
 from vfml.segmentation.apply import predict_masks
 from vfml.segmentation.frames import Frame, collect_frames, hold_out
 from vfml.segmentation.scores import score_mask
+from vfml.segmentation.study import train_and_score
 from vfml.signals.video.synthesis import SimulatedLarynx
 from vfml.store.workspace import Workspace
 
@@ -136,6 +139,43 @@ def test_an_interrupted_run_on_other_cores_ends_with_the_same_weights(cohort, tm
     resumed, again = training.train(frames, model, jobs=2, checkpoint=tmp_path / "c.pt")
     assert taken == [4, 5] and again == losses
     assert all(torch.equal(value, resumed.state_dict()[name]) for name, value in whole.state_dict().items())
+
+
+def test_training_asks_nothing_of_the_device_that_apples_lacks(cohort, tmp_path):
+    class WithoutFloat64(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            assert getattr(result, "dtype", None) != torch.float64, function
+            return result
+
+    class InThisThread(contextlib.nullcontext):  # a mode does not reach other threads
+        map = staticmethod(map)
+
+        def __enter__(self):
+            return self
+
+    def clip(weights, most, foreach=None):
+        assert not foreach  # torch raises on MPS
+        return clip_grad_norm(weights, most)
+
+    clip_grad_norm = torch.nn.utils.clip_grad_norm_
+    with pytest.MonkeyPatch.context() as patch, WithoutFloat64():
+        patch.setattr(training, "single_threaded_workers", InThisThread)
+        patch.setattr(torch.nn.utils, "clip_grad_norm_", clip)
+        net, losses = training.train(collect(cohort, tmp_path)[0], UNet(widths=(8, 8, 8), steps=2))
+        Segmenter(net)._segment([LARYNX.frame(OPEN)])
+    assert np.isfinite(losses).all()
+
+
+def test_the_chosen_device_wins_over_a_gpu(cohort, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: None)
+    model = UNet(widths=(8, 8, 8), steps=1)
+    with pytest.raises(InputError, match="'mps', but torch finds no such device"):
+        train_and_score(cohort, model, tmp_path, engine=Engine(1, device="mps"), frames_per_video=2)
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda check_available=False: torch.device("mps"))
+    assert torch_device(prefer_gpu=True).type == "mps"
+    assert torch_device(prefer_gpu=False).type == "cpu"
+    assert len(train_and_score(cohort, model, tmp_path, engine=Engine(1, device="cpu"), frames_per_video=2).losses) == 1
 
 
 def test_every_fault_of_the_masks_is_listed(tmp_path):

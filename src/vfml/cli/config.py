@@ -1,6 +1,5 @@
 """A command's settings: composed, overridden, resolved, and checked so that none is accepted and then ignored."""
 
-import sys
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -68,8 +67,10 @@ class Settings:
 
 def load(arguments: Arguments, overrides: tuple[Override, ...], stored: dict[str, Any] | None = None) -> Settings:
     """Compose and override. ``stored`` are the settings of a run that is to be repeated."""
-    if arguments.config_dir and str(arguments.config_dir) not in sys.path:
-        sys.path.append(str(arguments.config_dir))  # a model's file may lie beside its YAML
+    if arguments.config_dir:
+        from vfml.engine import import_from
+
+        import_from(arguments.config_dir)  # a model's file may lie beside its YAML
     changes = [override for override in overrides if override.key not in GROUPS]
     fallbacks = {"dataset": "sim_nodules_small"} if arguments.command == "simulate" else FALLBACKS
     chosen = _chosen(arguments, overrides)

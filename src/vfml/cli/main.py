@@ -2,11 +2,14 @@
 
 import errno
 import gc
+import io
 import sys
 from pkgutil import resolve_name
 
 from vfml import __version__
 from vfml.cli.arguments import Arguments, parse
+from vfml.cli.interrupt import ended_by_ctrl_c
+from vfml.device import on_device
 from vfml.errors import InputError
 from vfml.presets import GROUPS, names_in
 
@@ -32,6 +35,7 @@ Choices
 Common settings
   permutations=N (0 skips the test)   seed=N   by=sex   adjust=[age,sex]   cv.folds=N   search.trials=N   engine.jobs=N
   workspace=DIR   out=DIR   dataset.subject=COLUMN   dataset.label=COLUMN   dataset.positive=LABEL
+  engine.device=cpu|cuda|mps (for the networks)
 
 Options
   --config-dir DIR   Also take YAML files from DIR
@@ -44,10 +48,19 @@ _HOMES = {"run": "studies", "rerun": "rerun"}  # of the commands that are not in
 def start() -> None:
     """The program. Importing makes a million objects that stay alive, so the collector is kept from visiting them."""
     gc.set_threshold(100_000)
+    _print_any_text()
     try:
-        main()
+        with ended_by_ctrl_c():
+            main()
     finally:
         gc.freeze()
+
+
+def _print_any_text() -> None:
+    """Windows gives a pipe or file a code page such as cp1252, which lacks most of the letters that users write."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -59,8 +72,6 @@ def main(argv: list[str] | None = None) -> None:
         if len(error.faults) > _SHOWN_FAULTS:
             message += f"\n  ... and {len(error.faults) - _SHOWN_FAULTS} more. For a cohort, `vfml check` lists all."
         _fail(message, 2)
-    except KeyboardInterrupt:
-        _fail("interrupted. The same command resumes from the finished work.", 130)
     except MemoryError:
         _fail("out of memory. Use fewer engine.jobs, or a smaller cohort.", 1)
     except BrokenPipeError:
@@ -95,8 +106,10 @@ def _run(arguments: Arguments) -> None:
         from vfml.store.runs import config_text
 
         print("---\n".join(config_text(settings.values) for settings in runs), end="")
-    else:
-        resolve_name(f"vfml.cli.{_HOMES.get(command, 'commands')}:{command}")(runs if command == "run" else runs[0])
+        return
+    carry_out = resolve_name(f"vfml.cli.{_HOMES.get(command, 'commands')}:{command}")
+    with on_device(runs[0]["engine"].get("device")):
+        carry_out(runs if command == "run" else runs[0])
 
 
 def _fail(message: str, status: int) -> None:

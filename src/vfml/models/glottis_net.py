@@ -117,9 +117,9 @@ def single_threaded_workers(jobs: int) -> Iterator[ThreadPoolExecutor]:
         torch.set_num_threads(before)
 
 
-def best_device() -> torch.device:
-    """The GPU if there is one."""
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+def threads_on(device: torch.device, jobs: int) -> int:
+    """How many of ``jobs`` threads may use the device at once. Torch's backend for Apple's GPUs is not thread-safe."""
+    return 1 if device.type == "mps" else jobs
 
 
 def has_bfloat16(device: torch.device) -> bool:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from vfml.device import torch_device
 from vfml.errors import InputError, require_extra, require_number
 from vfml.models.base import LogitClassifier, check_training
 from vfml.signals.arrays import Floats
@@ -53,9 +54,9 @@ class KymogramCNN(LogitClassifier):
         layers = []  # each layer's weights, then its bias
         for shape in [*kernels, linear]:
             for array in (rng.normal(0, np.prod(shape[1:]) ** -0.5, shape), np.zeros(shape[0])):
-                layers.append(torch.tensor(array, dtype=torch.float32, requires_grad=True))
+                layers.append(torch.tensor(array, dtype=torch.float32, device=images.device, requires_grad=True))
         optimiser = torch.optim.AdamW(layers, weight_decay=0.1, fused=True)
-        targets = torch.as_tensor(labels)
+        targets = torch.as_tensor(labels, device=images.device)
         with single_threaded_workers(1):  # so that the weights do not depend on the number of cores
             for step in range(self.steps):
                 drawn = rng.choice(len(X), _BATCH_IMAGES, p=weights / weights.sum())
@@ -67,12 +68,12 @@ class KymogramCNN(LogitClassifier):
                 loss = torch.nn.functional.cross_entropy(_forward(layers, batch), targets[drawn], label_smoothing=0.05)
                 loss.backward()
                 optimiser.step()
-        self.layers_ = [layer.detach().numpy() for layer in layers]
+        self.layers_ = [layer.detach().cpu().numpy() for layer in layers]
         return self
 
     def _logits(self, X: Floats) -> Floats:
         images = _images(X)
-        return _forward([images.new_tensor(layer) for layer in self.layers_], images).double().numpy()
+        return _forward([images.new_tensor(layer) for layer in self.layers_], images).cpu().double().numpy()
 
 
 def _images(X: Floats) -> Any:
@@ -82,7 +83,8 @@ def _images(X: Floats) -> Any:
     require_extra("torch", "torch", "model=kymogram_cnn")
     import torch
 
-    return torch.tensor((X - _GREY_MIDDLE) / _GREY_SPREAD, dtype=torch.float32).reshape(-1, *KYMOGRAM_IMAGE_SHAPE)
+    pixels = torch.tensor((X - _GREY_MIDDLE) / _GREY_SPREAD, dtype=torch.float32)
+    return pixels.reshape(-1, *KYMOGRAM_IMAGE_SHAPE).to(torch_device(prefer_gpu=False))
 
 
 def _forward(layers: list[Any], images: Any) -> Any:

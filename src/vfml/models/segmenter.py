@@ -15,6 +15,7 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
+from vfml.device import on_device, torch_device
 from vfml.errors import InputError
 from vfml.models import glottis_net
 from vfml.models.glottis_net import CELL_PX, GlottisNet
@@ -35,6 +36,8 @@ class Segmenter:
         The network. ``Segmenter.load`` reads one from a run.
     jobs
         Threads, each with its own batch of frames.
+    device
+        ``cpu``, ``cuda`` or ``mps``; by default a GPU if there is one.
 
     Examples
     --------
@@ -43,10 +46,11 @@ class Segmenter:
     [(48, 30)]
     """
 
-    def __init__(self, net: GlottisNet, jobs: int = 1) -> None:
+    def __init__(self, net: GlottisNet, jobs: int = 1, device: str | None = None) -> None:
         self.net = net
         self.jobs = jobs
-        self._device = glottis_net.best_device()
+        with on_device(device):
+            self._device = torch_device(prefer_gpu=True)
         self._dtype = torch.bfloat16 if glottis_net.has_bfloat16(self._device) else torch.float32
         self._fast = net.folded().to(self._device, self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._batch_px = 2**20 if self._device.type == "cpu" else 2**23
@@ -58,7 +62,7 @@ class Segmenter:
         save_file(tensors, path, {"vfml": json.dumps(about)})
 
     @classmethod
-    def load(cls, path: Path | str, jobs: int = 1) -> Self:
+    def load(cls, path: Path | str, jobs: int = 1, device: str | None = None) -> Self:
         """Read a trained segmenter. No code in the file is run.
 
         Parameters
@@ -67,6 +71,8 @@ class Segmenter:
             The folder of a finished ``experiment=cnn_glottis``, or its weights file.
         jobs
             Threads, each with its own batch of frames.
+        device
+            ``cpu``, ``cuda`` or ``mps``; by default a GPU if there is one.
 
         Returns
         -------
@@ -94,11 +100,11 @@ class Segmenter:
             raise
         except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError):
             raise InputError(f"{path} is damaged or is not a vfml segmenter. Restore it, or train again.") from None
-        return cls(net.eval(), jobs)
+        return cls(net.eval(), jobs, device)
 
     def __call__(self, frames: Iterable[Image]) -> Iterator[Image]:
         running: deque[Future[list[Image]]] = deque()
-        with glottis_net.single_threaded_workers(self.jobs) as pool:
+        with glottis_net.single_threaded_workers(glottis_net.threads_on(self._device, self.jobs)) as pool:
             for shape, alike in groupby(frames, key=lambda frame: frame.shape):
                 count = max(1, self._batch_px // (shape[0] * shape[1]))
                 while batch := list(islice(alike, count)):

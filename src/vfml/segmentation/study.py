@@ -10,6 +10,7 @@ import pandas as pd
 
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.video import read_image, read_mask
+from vfml.device import on_device
 from vfml.engine import Engine
 from vfml.errors import InputError, require_extra, require_number
 from vfml.models.unet import UNet
@@ -85,8 +86,9 @@ def train_and_score(
     say(f"Training on {len(training)} frames; holding out {len(tested)} frames of {len(held)} subject(s)")
     # The key covers the pixels, so a checkpoint is never continued on other data.
     checkpoint = checkpoints / f"training-{digest([frame.keys for frame in training], model, seed)[:16]}.pt"
-    net, losses = train(training, model, seed=seed, jobs=engine.workers, checkpoint=checkpoint)
-    segmenter = Segmenter(net, engine.workers)
+    with on_device(engine.device):
+        net, losses = train(training, model, seed=seed, jobs=engine.workers, checkpoint=checkpoint)
+    segmenter = Segmenter(net, engine.workers, engine.device)
     scores = score_frames(segmenter, tested)
     estimates = {name: _estimate(scores, name, seed) for name in SCORES}
     estimates["iou_by_subject"] = _estimate(scores.groupby("subject", as_index=False)["iou"].mean(), "iou", seed)

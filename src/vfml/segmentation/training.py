@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
@@ -10,7 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from vfml.models.glottis_net import CELL_PX, GlottisNet, best_device, has_bfloat16, single_threaded_workers
+from vfml.device import torch_device
+from vfml.models.glottis_net import CELL_PX, GlottisNet, has_bfloat16, single_threaded_workers, threads_on
 from vfml.models.unet import UNet
 from vfml.progress import say, track
 from vfml.segmentation.augmentation import CropSampler
@@ -79,7 +81,7 @@ def train(
     If `checkpoint` exists, training continues from it and ends with the same weights as an
     unbroken run: every crop is drawn from the seed and the number of its step.
     """
-    device, steps = best_device(), model.steps_for(len(frames))
+    device, steps = torch_device(prefer_gpu=True), model.steps_for(len(frames))
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         net = GlottisNet(model.widths)
@@ -105,17 +107,17 @@ def train(
         rng = np.random.default_rng([seed, step, shard])
         crops = sampler.batch(*CROPS[(step + shard) % len(CROPS)], rng)
         inputs, target = (torch.from_numpy(array).to(device) for array in crops)
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+        with torch.autocast(device.type, torch.bfloat16) if has_bfloat16(device) else nullcontext():
             pixels, cells = twins[shard](inputs.to(memory_format=torch.channels_last))
         loss = segmentation_loss(pixels.float(), cells.float(), target)
         return loss.item(), torch.autograd.grad(loss, weights)
 
-    with single_threaded_workers(min(jobs, SHARDS)) as pool:
+    with single_threaded_workers(threads_on(device, min(jobs, SHARDS))) as pool:
         for step in track(range(len(losses), steps), "Training the U-Net", steps - len(losses)):
             shard_losses, shard_gradients = zip(*pool.map(partial(gradients, step), range(SHARDS)), strict=True)
             for weight, *shares in zip(weights, *shard_gradients, strict=True):
                 weight.grad = sum(shares[1:], shares[0])
-            torch.nn.utils.clip_grad_norm_(weights, _MOST_GRADIENT_NORM, foreach=True)
+            torch.nn.utils.clip_grad_norm_(weights, _MOST_GRADIENT_NORM)
             schedule = min((step + 1) / _WARM_UP_STEPS, 1.0, (1 - step / steps) / _DECAY_SHARE)
             for optimiser in optimisers:
                 optimiser.param_groups[0]["lr"] = model.learning_rate * schedule

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vfml.device import torch_device
 from vfml.signals.arrays import Float32s, frames
 from vfml.signals.voice.lpc import lpc
 from vfml.signals.voice.pitch import LOUD_RANK, SOUNDING_RANGE_DB
@@ -43,7 +44,8 @@ def mel_cepstra(
     # Zero-padding gives the narrow low bands several bins each.
     size = 2 ** (2 * windowed.shape[1] - 1).bit_length()
     bank = {"n_fft": size, "n_mels": bands, "f_max": top_hz, "power": 1.0, "center": False, "window_fn": torch.ones}
-    transform = MFCC(rate_hz, order + 1, log_mels=True, melkwargs=bank)
-    blocks = torch.from_numpy(windowed).split(512)
+    device = torch_device(prefer_gpu=False)
+    transform = MFCC(rate_hz, order + 1, log_mels=True, melkwargs=bank).to(device)
+    blocks = torch.from_numpy(windowed).to(device).split(512)
     cepstra = [transform(torch.nn.functional.pad(block, (0, size - block.shape[1]))) for block in blocks]
-    return torch.cat(cepstra)[:, 1:, 0].numpy()
+    return torch.cat(cepstra)[:, 1:, 0].cpu().numpy()

@@ -15,6 +15,7 @@ from vfml.store.keys import digest
 from vfml.store.runs import RECORD, SUMMARY_FILES
 
 _ORIGIN = "folder.txt"
+_WINDOWS_DEVICE = re.compile(r"^(con|prn|aux|nul|(?:com|lpt)\d)(?=\.|$)", re.IGNORECASE)  # no file can be named so
 
 
 @dataclass(frozen=True)
@@ -63,4 +64,5 @@ class Workspace:
 
 def safe_name(name: str) -> str:
     """A name that any file system takes."""
-    return re.sub(r"[^\w.]+", "-", name).strip("-.")[:80] or "run"
+    safe = re.sub(r"[^\w.]+", "-", name).strip("-.")[:80].rstrip(".") or "run"
+    return _WINDOWS_DEVICE.sub(r"\1_", safe)
