@@ -163,7 +163,7 @@ def test_training_asks_nothing_of_the_device_that_apples_lacks(cohort, tmp_path)
         patch.setattr(training, "single_threaded_workers", InThisThread)
         patch.setattr(torch.nn.utils, "clip_grad_norm_", clip)
         net, losses = training.train(collect(cohort, tmp_path)[0], UNet(widths=(8, 8, 8), steps=2))
-        Segmenter(net)._segment([LARYNX.frame(OPEN)])
+        Segmenter(net)._segment([cv2.cvtColor(LARYNX.frame(OPEN), cv2.COLOR_BGR2GRAY)])
     assert np.isfinite(losses).all()
 
 
