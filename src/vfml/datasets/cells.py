@@ -4,6 +4,7 @@ import re
 import shlex
 import unicodedata
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -114,23 +115,25 @@ def read_numbers(columns: Sequence[pa.Array], decimal: str | None = None) -> Num
             text.append(place)
         else:
             numbers.values[place] = column.to_numpy(zero_copy_only=False)
-    spelled, has_commas = [], False
     step = max(1, _BLOCK_CELLS // max(1, height))
-    for first in range(0, len(text), step):
-        block = text[first : first + step]
-        cells = pa.concat_arrays([columns[place] for place in block]) if len(block) > 1 else columns[block[0]]
-        plain = _plain_numbers(cells)
-        if plain is None:
-            spelled += block
-            has_commas |= bool(matches(_shortened(cells), r"\PL*\d,\d.*").any())
-        else:
+    blocks = [text[first : first + step] for first in range(0, len(text), step)]
+
+    def read_plain(block: list[int]) -> bool:
+        plain = _plain_numbers(
+            pa.concat_arrays([columns[place] for place in block]) if len(block) > 1 else columns[block[0]]
+        )
+        if plain is not None:
             numbers.values[block] = plain.reshape(len(block), height)
+        return plain is not None
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        is_read = list(pool.map(read_plain, blocks))
+    spelled = [place for block, done in zip(blocks, is_read, strict=True) if not done for place in block]
+    has_commas = spelled and matches(_joined(columns, spelled), r"\PL*\d,\d.*").any()
     if has_commas:  # then even 1.234 is in doubt
         spelled = text
     if spelled:
-        parsed = _spelled_numbers(
-            pa.concat_arrays([_shortened(columns[place]) for place in spelled]), len(spelled), decimal
-        )
+        parsed = _spelled_numbers(_joined(columns, spelled), len(spelled), decimal)
         numbers.values[spelled] = parsed.values
         numbers.unreadable[spelled] = parsed.unreadable
         numbers.ambiguous[spelled] = parsed.ambiguous
@@ -138,8 +141,9 @@ def read_numbers(columns: Sequence[pa.Array], decimal: str | None = None) -> Num
     return numbers
 
 
-def _shortened(cells: pa.Array) -> pa.Array:
-    """Long text is no number, and would be copied at each step of parsing."""
+def _joined(columns: Sequence[pa.Array], places: list[int]) -> pa.Array:
+    """Some columns, one after the other. Long text is cut out: it is no number, and each step would copy it."""
+    cells = pa.concat_arrays([columns[place] for place in places])
     is_long = np.asarray(pc.binary_length(cells)) > _LONGEST_NUMBER
     return pc.if_else(is_long, "text", cells) if is_long.any() else cells
 

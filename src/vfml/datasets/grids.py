@@ -109,7 +109,7 @@ def text_grid(content: bytes, source: object, wanted: Collection[str]) -> Grid:
     separator = max(_SEPARATORS, key=lambda mark: _fit(mark, lines, unquoted, wanted))
     if separator == " ":
         text = re.sub(r"(?m)^ +| +(?= |\r?$)", "", text)
-    return _split(text, source, separator, quote, mode(_widths(unquoted, separator) or [1]))
+    return _split(text, source, separator, quote, mode(_widths(unquoted, separator) or [1]), content)
 
 
 def _widths(lines: list[str], mark: str) -> list[int]:
@@ -140,15 +140,17 @@ def _arff_grid(text: str, source: object) -> Grid:
     return _split("\n" * declarations.count("\n") + header + rows, source, ",", quote, max(1, len(names)))
 
 
-def _split(text: str, source: object, separator: str, quote: str, width: int) -> Grid:
-    """``width`` is that of most lines. Arrow reads those, and hands over the others."""
+def _split(text: str, source: object, separator: str, quote: str, width: int, original: bytes = b"") -> Grid:
+    """``width`` is that of most lines. Arrow reads those, and hands over the others. ``text`` is from ``original``."""
     limit(source, "columns", width, MAX_COLUMNS)
     if width * len(text) > MAX_CELLS:
         limit(source, "cells", width * text.count("\n"), MAX_CELLS)
     has_quotes, is_complete = quote in text, text.endswith(("\n", "\r"))
     if has_quotes and separator != " ":
         text = text.replace(f"{separator} {quote}", separator + quote)
-    table, odd_lines = _parse((text if is_complete else text + "\n").encode(), separator, quote, width)
+    is_as_stored = is_complete and text.isascii() and len(text) == len(original)  # every edit so far only removes
+    content = original if is_as_stored else (text if is_complete else text + "\n").encode()
+    table, odd_lines = _parse(content, separator, quote, width)
     rows = np.arange(1, len(table) + len(odd_lines) + 1)
     fields = np.full(len(rows), width)
     if odd_lines:
