@@ -1,10 +1,8 @@
 """A user's table under the standard column names: which column has which role, and what its gaps mean."""
 
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +15,7 @@ from vfml.datasets.extra_rows import is_redcap, merge_redcap_rows, without_total
 from vfml.datasets.identity import disagreeing, id_skeletons
 from vfml.datasets.missing_codes import Declared
 from vfml.datasets.named_cells import find_column
+from vfml.datasets.path_templates import fill_template, find_template
 from vfml.datasets.tables import open_table
 from vfml.errors import InputError, require_choice, suggest
 
@@ -33,7 +32,6 @@ _LIKELY = {  # only ever offered in a message
 _PERSON = re.compile(r"(subject|speaker|participant|patient|person|proband)_?(id|no|nr|number|code|name)?|mrn")
 _LEAST_PEOPLE = 6  # with fewer values, such a column is a group
 _OF_THE_PERSON = ("label", "pair", "age", "sex")
-_MOST_FILES_SEARCHED = 200_000
 _MOST_LISTED_VALUES = 10
 
 
@@ -237,7 +235,9 @@ class UserTable:
     def _apply_patterns(self) -> None:
         options, standard = self.options, self.standard
         if options.path_template:
-            standard["path"] = standard["path"].map(lambda cell: cell and _fill(str(options.path_template), cell))
+            standard["path"] = standard["path"].map(
+                lambda cell: cell and fill_template(str(options.path_template), cell)
+            )
         if options.label_pattern and options.label is not None:
             expression = _compile(options.label_pattern, "label_pattern")
             sources = [standard[role] for role in ("label", "subject", "path") if role in standard]
@@ -341,7 +341,7 @@ class UserTable:
             return "If they are one person, add dataset.similar_ids=same; if not, dataset.similar_ids=different."
         if role == "conflicts":
             return self._session_remedy(cells.nunique())
-        if role == "path" and values and (template := _find_template(values, self.folder, options.path_template)):
+        if role == "path" and values and (template := find_template(values, self.folder, options.path_template)):
             return f"The files are found with {setting('path_template', template)}."
         if role == "path":
             return f"Correct the path or, to leave such rows out, add {options.adding('skip_missing', role)}."
@@ -389,31 +389,3 @@ def _extract(cells: pd.Series, expression: re.Pattern[str]) -> pd.Series:
         match = expression.search(path.rpartition("/")[2]) or expression.search(path)
         parts[cell] = match and match[min(1, expression.groups)]
     return cells.map(parts).astype(str)
-
-
-def _fill(template: str, cell: str) -> str:
-    name = cell.replace("\\", "/").rpartition("/")[2]
-    parts = {"{}": cell, "{name}": name, "{stem}": name.rpartition(".")[0] or name}
-    return re.sub(r"\{(name|stem)?\}", lambda field: parts[field[0]], template)
-
-
-def _find_template(cells: list[str], folder: Path, given: str | None) -> str | None:
-    """A ``path_template`` that finds the files of nearly all ``cells``, if they lie elsewhere or lack their suffix."""
-    if given or len(cells) < 2:
-        return None
-    cell = cells[0].replace("\\", "/")
-    name, stem = _fill("{name}", cell), _fill("{stem}", cell)
-    roots = dict.fromkeys([folder, Path.cwd()])
-    below = (Path(parent, file) for root in roots for parent, _, files in os.walk(root) for file in files)
-    sample = cells[:: max(1, len(cells) // 50)]
-    for file in islice(below, _MOST_FILES_SEARCHED):
-        if file.name != name and file.stem not in (name, stem):
-            continue
-        found = (file.relative_to(folder) if file.is_relative_to(folder) else file).as_posix()
-        for field, text in {"{}": cell, "{name}": name, "{stem}": stem}.items():
-            before, _, after = found.rpartition(text)
-            template = before + field + after
-            hits = {find_file(_fill(template, other), folder) for other in sample} - {None}
-            if text in found and len(hits) >= 0.9 * len(sample):
-                return template
-    return None
