@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from functools import cache
 
 import pytest
 
@@ -10,14 +11,12 @@ from vfml.cli.arguments import parse
 from vfml.cli.config import load
 
 
-def settings_in(message, dataset):
-    """Each ``dataset.NAME=VALUE`` of a message, as the keyword argument that the command line makes of it."""
-    offered = []
-    for text in re.findall(r"dataset\.\w+=(?:'[^']*'|[^\s']*[^\s'.,;])", message):
-        arguments = parse([f"dataset={dataset}", "dataset.path=t.csv", *shlex.split(text)])
-        name = arguments.overrides[-1].key.removeprefix("dataset.")
-        offered.append({name: load(arguments, tuple(arguments.overrides))["dataset"][name]})
-    return offered
+@cache
+def pasted(text, dataset):
+    """The reader's keyword argument that the command line makes of ``dataset.NAME=VALUE``."""
+    arguments = parse([f"dataset={dataset}", "dataset.path=t.csv", *shlex.split(text)])
+    name = arguments.overrides[-1].key.removeprefix("dataset.")
+    return {name: load(arguments, tuple(arguments.overrides))["dataset"][name]}
 
 
 def refusal(read, source, cause, **options):
@@ -26,4 +25,5 @@ def refusal(read, source, cause, **options):
         read(source, **options)
     assert len(caught.value.faults) == 1
     assert len(str(caught.value)) < 900
-    return settings_in(str(caught.value), "table" if read is read_features else "manifest")
+    offers = re.findall(r"dataset\.\w+=(?:'[^']*'|[^\s']*[^\s'.,;])", str(caught.value))
+    return [pasted(offer, "table" if read is read_features else "manifest") for offer in offers]

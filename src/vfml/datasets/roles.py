@@ -235,9 +235,8 @@ class UserTable:
     def _apply_patterns(self) -> None:
         options, standard = self.options, self.standard
         if options.path_template:
-            standard["path"] = standard["path"].map(
-                lambda cell: cell and fill_template(str(options.path_template), cell)
-            )
+            template = str(options.path_template)
+            standard["path"] = standard["path"].map(lambda cell: cell and fill_template(template, cell))
         if options.label_pattern and options.label is not None:
             expression = _compile(options.label_pattern, "label_pattern")
             sources = [standard[role] for role in ("label", "subject", "path") if role in standard]
