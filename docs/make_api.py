@@ -46,7 +46,8 @@ def call(name: str, thing: object) -> str:
     """The signature without annotations, whose spelling differs between versions of Python and of the libraries."""
     parameters = inspect.signature(thing).parameters.values()
     bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters if parameter.name != "self"]
-    return textwrap.fill(f"{name}{inspect.Signature(bare)}", 110, subsequent_indent="    ")
+    signature = re.sub(r"<function (\w+) at \w+>", r"\1", str(inspect.Signature(bare)))
+    return textwrap.fill(f"{name}{signature}", 110, subsequent_indent="    ")
 
 
 def as_list(body: str) -> str:

@@ -50,7 +50,7 @@ class Adjustment:
 
     def _columns(self, examples: Examples) -> pd.DataFrame:
         known = examples.facts.combine_first(examples.cohort.recordings).reindex(columns=list(self.values))
-        columns = {}
+        columns: dict[tuple[str, str], pd.Series] = {}
         for name, values in self.values.items():
             if values is None:
                 number, faults = to_numbers(known[name], examples.cohort.name)

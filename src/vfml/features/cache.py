@@ -13,7 +13,8 @@ from vfml.features.base import Extractor, Measured, column_index
 from vfml.store.files import atomic, load_arrays, plain, save_arrays
 from vfml.store.keys import code_digest, digest, file_digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Raise it also when a reader is mended, so that nothing stays cached from a file that was misread."""
 _REMEMBER_ABOVE_BYTES = 64_000_000
 
 

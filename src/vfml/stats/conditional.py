@@ -67,7 +67,7 @@ def conditional_p(evidence: Evidence, terms: Terms, *, score_widening: float, se
     if features is not None:
         rest = residuals(features, basis)
         rest = _standardised(np.where(rest.std(axis=0) > 1e-6, rest, 0.0))  # a feature may be a covariate again
-        statistics.append(_shifts(flips.products(rest), flips.signs))
+        statistics.append(_shifts(flips.products(_whitened(rest)), flips.signs))
         smooth = flips.products(residuals(_kernel_map(rest, random), basis))
         statistics.append(((flips.signs @ smooth) ** 2).sum(axis=1))
         shares += [1.0, 1.0]
@@ -116,7 +116,7 @@ class _Flips:
 
 def _shifts(products: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """The log Bayes factor that some features are shifted: one of them strongly, a few, or many weakly."""
-    squares = (signs @ _whitened(products)).astype(np.float32) ** 2  # (draws, features), each near chi-square(1)
+    squares = (signs @ _of_length_one(products)).astype(np.float32) ** 2  # (draws, features), each near chi-square(1)
     count = max(squares.shape[1], 1)
     factors = []
     for share, variance in ((min(1 / count, 0.5), 9.0), (min(4 / count, 0.25), 5.0), (0.3, 3.0)):
@@ -126,17 +126,17 @@ def _shifts(products: np.ndarray, signs: np.ndarray) -> np.ndarray:
     return logsumexp(factors, axis=0)
 
 
-def _whitened(products: np.ndarray) -> np.ndarray:
-    """With columns of length 1, made uncorrelated as far as their correlations are known (Ledoit and Wolf 2004)."""
-    products = _of_length_one(products)
-    groups, columns = products.shape
-    is_wide = columns > groups
-    sizes, directions = np.linalg.eigh(products @ products.T if is_wide else products.T @ products)
+def _whitened(features: np.ndarray) -> np.ndarray:
+    """Centred features made uncorrelated, as far as their correlations are known (Ledoit and Wolf 2004)."""
+    features = _of_length_one(features)
+    units, columns = features.shape
+    is_wide = columns > units
+    sizes, directions = np.linalg.eigh(features @ features.T if is_wide else features.T @ features)
     squared_correlations = (sizes**2).sum() - columns
-    expected_by_chance = ((products**2).sum(axis=1) ** 2).sum() - (sizes**2).sum() / groups
+    expected_by_chance = ((features**2).sum(axis=1) ** 2).sum() - (sizes**2).sum() / units
     shrinkage = np.clip(expected_by_chance / max(squared_correlations, 1e-9), _LEAST_SHRINKAGE, 1.0)
     root = (directions / np.sqrt(shrinkage + (1 - shrinkage) * np.maximum(sizes, 0))) @ directions.T
-    return _of_length_one(root @ products if is_wide else products @ root)
+    return root @ features if is_wide else features @ root
 
 
 def _kernel_map(features: np.ndarray, random: np.random.Generator) -> np.ndarray:

@@ -37,7 +37,7 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        return "missing" if np.isnan(self.value) else f"{self.value:.2f} ({self.low:.2f} to {self.high:.2f})"
+        return "missing" if np.isnan(self.value) else f"{self.value:z.2f} ({self.low:z.2f} to {self.high:z.2f})"
 
 
 MISSING = Estimate(np.nan, np.nan, np.nan)

@@ -15,6 +15,7 @@ _KNOTS = (0.2, 0.4, 0.6, 0.8)  # quantiles at which a curve may bend
 _MOST_STEPS = 40  # thresholds tried for each number
 _MOST_VALUES_OF_A_CODE = 8  # a number with so few values may be the code of a category
 _MOST_INTERACTING, _MOST_BENT = 12, 4  # of the first covariates, which are the given ones: products grow as the square
+_MOST_SHARE_FOR_OTHERS = 0.25  # of the units' degrees of freedom
 _NEGLIGIBLE = 1e-9  # of a column's squared length
 
 
@@ -87,15 +88,17 @@ class Terms:
             candidates = residuals(candidates, newest)
             candidates[:, (candidates**2).sum(axis=0) <= least_length] = 0.0
             unexplained = [residuals(values, newest) for values in unexplained]
-            if free < 0.75 * rows.sum():
+            if free < (1 - _MOST_SHARE_FOR_OTHERS) * rows.sum():
                 unexplained = unexplained[:1]
             directions = self._directions(candidates)
-            p = np.min(
-                [self._p(directions, *pair, free) for pair in zip(unexplained, least_rest, strict=False)], axis=0
-            )
-            best = self.term_of_column == p.argmin()
+            each = [self._p(directions, *pair, free) for pair in zip(unexplained, least_rest, strict=False)]
+            p = np.min(each, axis=0)
             if p.min() >= level:
                 break
+            is_plain = self.rivals == 1  # lines and whole categories go first, or a slope would be built of steps
+            if (p[is_plain] < level).any():
+                p[~is_plain] = np.inf
+            best = self.term_of_column == p.argmin()
             taken |= best
             newest = orthonormal(candidates[:, best])
         return np.column_stack([np.ones(len(outcome)), self.columns[:, taken]])
