@@ -120,29 +120,31 @@ FLAGGED = {
 }
 
 
-def write(folder, rows, rate_hz, degradation, rng):
+def write(folder, rows, rate_hz, degradation, rng, pause_s=0.0):
     """The rows, with the paths of their degraded copies. Each keeps its level, less 6 dB so that nothing clips."""
     degrade, suffix = degradation
     paths = [Path(folder, f"{subject}.{suffix}") for subject in rows["subject"]]
     for source, path in zip(rows["path"], paths, strict=True):
         samples = sound(source, rate_hz)
+        if pause_s:  # in a quiet room, or else the pause would be digital silence
+            samples = pink(np.pad(samples, (round(pause_s * rate_hz), 0)), rate_hz, rng, snr_db=50)
         degraded = degrade(samples, rate_hz, rng)
         soundfile.write(path, degraded * (0.5 * samples.std() / degraded.std()), rate_hz)
     return rows.assign(path=[str(path) for path in paths])
 
 
-def study(cohort, seed, cache=None):
+def study(cohort, seed, cache):
     examples = vfml.extract(cohort, cache=cache, engine=ENGINE)
     return vfml.evaluate(examples, "svm", cv=vfml.CV(folds=5), search="none", permutations=39, seed=seed, engine=ENGINE)
 
 
-def split_study(task, rate_hz, degradation, seed, cache=None):
+def split_study(task, rate_hz, pause_s, degradation, seed, cache):
     """Healthy speakers in two classes at random, of which one is degraded."""
     rng = np.random.default_rng(seed)
     healthy = speakers(task).query("label == 'healthy'").sample(SUBJECTS, random_state=seed)[["path", "subject"]]
     with TemporaryDirectory() as folder:
-        controls = write(folder, healthy[::2], rate_hz, DEGRADATIONS["none"], rng).assign(label="control")
-        patients = write(folder, healthy[1::2], rate_hz, degradation, rng).assign(label="patient")
+        controls = write(folder, healthy[::2], rate_hz, DEGRADATIONS["none"], rng, pause_s).assign(label="control")
+        patients = write(folder, healthy[1::2], rate_hz, degradation, rng, pause_s).assign(label="patient")
         return study(pd.concat([controls, patients]), seed, cache)
 
 
@@ -161,7 +163,7 @@ def outcomes(results):
     return (
         ", ".join(f"{result.auc:.2f}" for result in results),
         ", ".join(f"{result.permutations.p:.3f}" for result in results),
-        ", ".join(f"{getattr(result.confounders, 'p', np.nan):.3f}" for result in results),
+        ", ".join(f"{result.confounders.p:.3f}" for result in results),
         ", ".join(result.finding for result in results),
     )
 
@@ -172,12 +174,13 @@ def wanted(*words):
 
 def verdicts(cache):
     header("Task", "Rate", "One class has", "AUC", "p, free", "p, conditional", "Finding")
-    for task in ("sentence", "vowel"):
-        for rate_hz in RATES_HZ:
-            for name, degradation in DEGRADATIONS.items():
-                if wanted(task, rate_hz, name):
-                    results = [split_study(task, rate_hz, degradation, seed, cache) for seed in SEEDS]
-                    row(task, rate_hz, name, *outcomes(results))
+    designs = [(task, rate_hz, 0.0) for task in ("sentence", "vowel") for rate_hz in RATES_HZ]
+    for task, rate_hz, pause_s in [*designs, ("vowel", 16_000, 0.5)]:
+        title = f"{task} after a pause" if pause_s else task
+        for name, degradation in DEGRADATIONS.items():
+            if wanted(title, rate_hz, name):
+                results = [split_study(task, rate_hz, pause_s, degradation, seed, cache) for seed in SEEDS]
+                row(title, rate_hz, name, *outcomes(results))
 
 
 def disorders(cache):

@@ -35,6 +35,7 @@ _FLAT_SHARE = 0.9
 _ABOVE_FORMANTS_HZ, _LOW_CLIFF_DB, _EDGE_DB = 7000, 15.0, 10.0
 # Further up, where a codec cuts depends on the voice. All such cutoffs count as this one.
 _CODEC_EDGE_HZ = 15_000.0
+# The voice is what lies within this range of the level that 0.2 s of frames exceed.
 _LOUD_FRAMES, _ACTIVE_RANGE_DB = 10, 15.0
 # Per kHz. Rounding to 16 bits with dither gives -102 dBFS at a rate of 8 kHz, and less at higher rates.
 _DIGITAL_SILENCE_DBFS = -101.0
@@ -47,9 +48,11 @@ _DECAY_FRAMES = 3
 _HISS_ABOVE_HZ, _STEPS_PER_KHZ = 16_000, 1000 // STEP_HZ
 # Chance alone leaves a hole now and then.
 _HOLES_BAND_HZ, _HOLE_DEPTH_DB, _LEAST_HOLES, _LEAST_HOLE_SHARE = (2000, 16_000), 15.0, 3, 0.001
+# The mains drifts, so a longer window would smear its tone.
 _HUM_RATE_HZ, _HUM_WINDOW_S = 2000, 2.0
 _MAINS_HZ, _MAINS_HARMONICS, _MAINS_TOLERANCE = (50, 60), (1, 2, 3), 0.005
 _HUM_SURROUND_HZ, _HUM_PROMINENCE_DB = 15.0, 12.0
+# A tone within this range of the strongest in this band may be the f0 of a steady voice.
 _FIRST_HARMONIC_HZ, _FIRST_HARMONIC_RANGE_DB = (70, 400), 20.0
 _BELOW_VOICE_HZ = (35, 70)
 
@@ -59,7 +62,7 @@ class Conditions:
     """Levels are in dB relative to the voice's, and those of noise are per kHz. What cannot be measured is NaN."""
 
     facts: dict[str, float]
-    """What the voice plays no part in. docs/voice.md defines each."""
+    """The covariates. docs/voice.md defines each."""
     floors: dict[str, float]
     """The lowest level of the spectrum above f0, and its mean with that below f0. They need no pause, but a breathy
     voice raises them too. They serve to compare a recording with a model's training set, never as covariates."""
