@@ -114,7 +114,7 @@ def rate_study(folder, low_hz, upsampled, extractor=None):
         if upsampled:
             samples, rate_hz = resample(samples, low_hz, 50_000), 50_000
         write_nsp(folder / "PATHOL" / "AH" / f"P{number:04}AN.NSP", as_int16(samples), rate_hz)
-    cohort = read_meei(folder)
+    cohort = replace(read_meei(folder), keep=("copies",))
     cohort = replace(cohort, recordings=cohort.recordings.assign(pair=cohort.recordings["subject"].str[1:]))
     return evaluate(extract(cohort, extractor or VoiceFeatures(), engine=Engine(1)), permutations=0, engine=Engine(1))
 

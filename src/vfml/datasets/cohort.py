@@ -80,6 +80,8 @@ class Cohort:
         The recordings that the reader left out, by id, with subject, label and reason.
     notes : tuple of str
         A sentence for each thing that the reader left out or assumed, such as a row of totals or another sheet.
+    table_rows : pandas.Series or None
+        For ready features, each recording's row in the user's table, for messages.
 
     Examples
     --------
@@ -99,6 +101,7 @@ class Cohort:
     table_key: str | None = None
     dropped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["subject", "label", "reason"]))
     notes: tuple[str, ...] = ()
+    table_rows: pd.Series | None = None
 
     def __repr__(self) -> str:
         summary = f"{len(self.recordings)} recordings"
@@ -317,8 +320,8 @@ def make_cohort(
         except InputError as error:
             if len(rows) == len(frame) and not of_labels:  # else the lacking class may be among the faulty rows
                 of_labels += error.faults
-    rows, table = _in_order(rows, table)
-    cohort = Cohort(rows, name, classes, simulated, table, folder, tuple(keep), notes=tuple(notes))
+    rows, table, numbers = _in_order(rows, table)
+    cohort = Cohort(rows, name, classes, simulated, table, folder, tuple(keep), notes=tuple(notes), table_rows=numbers)
     if faults or of_labels or not len(rows):
         all_faults = [*faults, *of_labels] or [f"{source} lists no recordings. Check the path and any filters."]
         failure = NoLabels(*all_faults) if of_labels else CohortError(*all_faults)
@@ -401,8 +404,10 @@ def _path_faults(cells: pd.Series, folder: Path, source: object, remedy: columns
     return faults
 
 
-def _in_order(rows: pd.DataFrame, table: pd.DataFrame | None) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-    """Both indexed by recording id and sorted as people count, so that S2 precedes S10.
+def _in_order(
+    rows: pd.DataFrame, table: pd.DataFrame | None
+) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.Series | None]:
+    """Both, and a table's row numbers, indexed by recording id and sorted as people count, so that S2 precedes S10.
 
     A subject's rows of a table are sorted by content, so that shuffling them changes nothing. Sessions play no part,
     since they are often dates, whose spelling must not change the result.
@@ -415,13 +420,14 @@ def _in_order(rows: pd.DataFrame, table: pd.DataFrame | None) -> tuple[pd.DataFr
 
     if table is None:
         ordered = rows.iloc[np.lexsort([rank("id"), rank("subject")])]  # lexsort takes its main key last
-        return ordered.set_index("id").rename_axis("recording"), None
+        return ordered.set_index("id").rename_axis("recording"), None, None
     table = table if table.index.equals(rows.index) else table.loc[rows.index]
     by_content = np.argsort(row_hashes(table))
     keys = [rank(column)[by_content] for column in ("label", "subject") if column in rows]
     order = by_content[np.lexsort(keys)]
     ids = "row" + pd.Index(pa.array(np.arange(len(rows))).cast(pa.string()), dtype=str, name="recording")
-    return rows.drop(columns="id", errors="ignore").take(order).set_axis(ids), table.take(order).set_axis(ids)
+    ordered = rows.drop(columns="id", errors="ignore").take(order)
+    return ordered.set_axis(ids), table.take(order).set_axis(ids), ordered.index.to_series(index=ids)
 
 
 def _natural_order(names: pd.Index) -> np.ndarray:

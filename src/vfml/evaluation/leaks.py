@@ -3,21 +3,20 @@
 from math import comb
 
 import numpy as np
-import pandas as pd
 
 from vfml.datasets.tables import find_column
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
+from vfml.features.copies import copied_rows
 
 _CHANCE = 0.01  # the share of sound tables that may be refused
-_LEAST_DIGITS = 12  # of information in a row, before two equal rows cannot be a coincidence
 
 
 def table_faults(examples: Examples, units: Units) -> list[str]:
     """Measured features are not checked: they never saw a label, and a perfect one is a finding."""
     if examples.cohort.table is None or not examples.fingerprints or examples.cohort.simulated:
         return []
-    return [*_giveaways(examples, units), *_copies(examples)]
+    return [*_giveaways(examples, units), *copied_rows(examples)]
 
 
 def _giveaways(examples: Examples, units: Units) -> list[str]:
@@ -44,24 +43,4 @@ def _giveaways(examples: Examples, units: Units) -> list[str]:
         f"If it is a real voice measure, add dataset.keep={name}."
         for name, reason in reasons.items()
         if find_column(examples.cohort.keep, name) is None
-    ]
-
-
-def _copies(examples: Examples) -> list[str]:
-    features, subjects = examples.features, examples.cohort.recordings["subject"]
-    keys = [examples.fingerprints[id_][0] for id_ in features.index.tolist()]
-    if len(set(keys)) == len(keys):
-        return []
-    rows = pd.DataFrame({"key": keys, "subject": subjects})
-    shared = rows.drop_duplicates().loc[lambda frame: frame.duplicated("key", keep=False)]
-    if shared.empty:
-        return []
-    # How unlikely each value is, judged by how often its column repeats it.
-    common = features.apply(lambda column: column.map(column.value_counts()) - 1) / len(features)
-    digits = -np.log10(common.loc[shared.index].clip(lower=1e-9)).sum(axis=1)
-    return [
-        f"Subjects '{same.iloc[0]}' and '{same.iloc[1]}' of '{examples.cohort.name}' have a row with the very same "
-        "values, so one recording is probably listed under both. "
-        "Remove the copy, or give both rows the same subject."
-        for _, same in shared[digits > _LEAST_DIGITS].groupby("key")["subject"]
     ]

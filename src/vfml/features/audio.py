@@ -27,6 +27,7 @@ from vfml.progress import say
 from vfml.signals import enhance
 from vfml.signals.arrays import Float32s
 from vfml.signals.resampling import resample
+from vfml.signals.sketch import sketch
 from vfml.signals.voice.conditions import Conditions, measure_conditions
 from vfml.signals.voice.quality import clipped_percent, cutoff_hz, fingerprint, levels_dbfs, same_signal
 
@@ -177,6 +178,7 @@ class AudioExtractor(Extractor):
                 "train with a lower features.rate_hz to use it"
             )
         common = resample(resample(samples, native_hz, narrow_hz), narrow_hz, rate_hz)
+        sketched = sketch(common, rate_hz)
         if self.clean:
             common = enhance.clean(common, rate_hz=rate_hz)
             if len(common) < self.shortest_s * rate_hz:
@@ -202,6 +204,7 @@ class AudioExtractor(Extractor):
             measured,
             facts=facts | dict(measured.facts),
             fingerprint=fingerprint(samples),
+            sketch=sketched,
             notes=notes,
             details={"floors": conditions.floors, **measured.details},
         )

@@ -11,6 +11,7 @@ import pandas as pd
 
 from vfml.datasets.cohort import Cohort, Recording
 from vfml.notebook import Summarised
+from vfml.signals.sketch import Sketch
 from vfml.store.keys import digest
 
 Rows = Literal["recording", "window", "frame"]
@@ -43,6 +44,8 @@ class Measured:
     """Why measures are missing, and quality warnings. The report counts equal notes, so leave numbers and names out."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Anything else that JSON can hold, for the feature set's own use. It never reaches a model."""
+    sketch: Sketch | None = None
+    """From `vfml.signals.sketch`: it finds a copy that was trimmed, resampled or re-encoded."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

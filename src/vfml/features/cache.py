@@ -13,7 +13,7 @@ from vfml.features.base import Extractor, Measured, column_index
 from vfml.store.files import atomic, load_arrays, plain, save_arrays
 from vfml.store.keys import code_digest, digest, file_digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """Raise it also when a reader is mended, so that nothing stays cached from a file that was misread."""
 _REMEMBER_ABOVE_BYTES = 64_000_000
 
@@ -54,7 +54,7 @@ class Cache:
                 stored = {"values": np.empty(0)}, {"unusable": str(reason)}
             if entry:
                 save_arrays(entry, *stored)
-        return _unpack(stored[0]["values"], stored[1]), content
+        return _unpack(*stored), content
 
     def _content(self, path: Path) -> str:
         """Large files are read again only when the file system says that they have been touched."""
@@ -76,15 +76,18 @@ def _pack(measured: Measured) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     about = {name: plain(getattr(measured, name)) for name in ("facts", "fingerprint", "notes", "details")}
     values = measured.values.to_numpy()
     about["columns"] = measured.values.columns.to_numpy().tolist()
-    return {"values": values if values.dtype == np.float32 else values.astype(float)}, about
+    arrays = {"values": values if values.dtype == np.float32 else values.astype(float)}
+    if measured.sketch is not None:
+        arrays["sketch"] = measured.sketch
+    return arrays, about
 
 
-def _unpack(values: np.ndarray, about: dict[str, Any]) -> Measured | Unusable:
+def _unpack(arrays: dict[str, np.ndarray], about: dict[str, Any]) -> Measured | Unusable:
     if "unusable" in about:
         return Unusable(about["unusable"])
     facts = {name: _fact(value) for name, value in about["facts"].items()}
-    table = pd.DataFrame(values, columns=column_index(tuple(about["columns"])), copy=False)
-    return Measured(table, facts, about["fingerprint"], tuple(about["notes"]), about["details"])
+    table = pd.DataFrame(arrays["values"], columns=column_index(tuple(about["columns"])), copy=False)
+    return Measured(table, facts, about["fingerprint"], tuple(about["notes"]), about["details"], arrays.get("sketch"))
 
 
 def _fact(stored: float | str | None) -> float | str:

@@ -12,6 +12,8 @@ from vfml.datasets.cohort import Cohort, Recording
 from vfml.datasets.video import VIDEO_SUFFIXES, Video, capture_rate, sidecars
 from vfml.errors import InputError, Unusable, require_extra
 from vfml.features.base import Extractor, Measured
+from vfml.signals.arrays import without_mean
+from vfml.signals.sketch import sketch
 from vfml.signals.video.measures import Vibration, kymogram_image, measure_vibration
 from vfml.signals.video.tracing import MaskSource, trace_glottis
 from vfml.store.keys import digest, file_digest
@@ -72,8 +74,9 @@ class HsvFeatures(Extractor):
             "image_height_px": video.shape[0],
             "image_width_px": video.shape[1],
         }
-        fingerprint = digest(np.nan_to_num(trace.area_px))
-        return Measured(pd.DataFrame([values]), facts, fingerprint, vibration.notes, {"kymogram": image.ravel()})
+        area_px, details = np.nan_to_num(trace.area_px), {"kymogram": image.ravel()}
+        sketched = sketch(without_mean(area_px.astype(np.float32)), round(trace.fps))
+        return Measured(pd.DataFrame([values]), facts, digest(area_px), vibration.notes, details, sketched)
 
     def analyse(self, recording: Recording, jobs: int = 1, *, show_progress: bool = False) -> tuple[Video, Vibration]:
         """Everything that is measured on one video, frame by frame and cycle by cycle."""

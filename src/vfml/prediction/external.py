@@ -16,6 +16,7 @@ from vfml.evaluation.permutation import shuffle_test
 from vfml.evaluation.predictions import Predictions
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples
+from vfml.features.copies import copied_rows, copied_signals, training_copies
 from vfml.prediction.apply import examples_for
 from vfml.prediction.model import Model, ModelLike, as_model
 from vfml.store.settings import origin_of, remember
@@ -89,7 +90,7 @@ def validate(
     Raises
     ------
     InputError
-        If the model was trained on any of these recordings.
+        If the model was trained on any of these recordings, or one of them is listed under two subjects.
 
     Examples
     --------
@@ -103,15 +104,13 @@ def validate(
 
 
 def measure_external(model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None) -> Examples:
-    """The cohort as the model sees it, with its classes in the model's order. Training recordings stop the test."""
+    """The cohort as the model sees it, with its classes in the model's order. Copies stop the test."""
     examples = examples_for(model, replace(cohort, classes=_matching_classes(model, cohort)), cache, engine)
-    trained_on, subjects = set(model.fingerprints), cohort.recordings["subject"]
-    faults = [
-        f"{cohort.name}: '{id_}' (subject '{subjects[id_]}') is also in the training cohort. "
-        "Remove all of that subject's recordings from one of the two."
-        for id_, keys in examples.fingerprints.items()
-        if trained_on.intersection(keys)
-    ]
+    faults = training_copies(examples, model.fingerprints, model.sketches)
+    if examples.extractor is None:
+        faults += copied_rows(examples)
+    else:
+        faults += copied_signals(cohort, examples.extractor, examples.fingerprints, examples.measured)
     if faults:
         raise InputError(*faults)
     return remember(examples, {"dataset": origin_of(cohort)})
@@ -127,6 +126,10 @@ def validate_examples(model: Model, examples: Examples, permutations: int | None
     classes = examples.cohort.classes
     if [name.casefold() for name in classes] != [name.casefold() for name in model.classes]:
         external.notes.append(f"This cohort's '{classes[1]}' stands for the model's '{model.classes[1]}'.")
+    if not model.sketches:
+        external.notes.append(
+            "Only unchanged copies of the training recordings were sought: this model holds no sketches of them."
+        )
     flags, recordings = model.predict(examples)["flags"].str.split("; ").explode(), len(examples.cohort.recordings)
     for flag, count in flags[flags != ""].value_counts().items():
         external.notes.append(f"Unlike the training data: {flag} ({count} of {recordings} recordings).")

@@ -9,6 +9,7 @@ from vfml.evaluation.calibration import Calibration
 from vfml.evaluation.nested import Nested
 from vfml.evaluation.result import Result
 from vfml.evaluation.units import Units
+from vfml.features.copies import training_sketches
 from vfml.prediction.model import Model
 from vfml.prediction.novelty import Familiar, conditions_of
 
@@ -51,5 +52,6 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
         simulated=result.simulated,
         adjustment=result.adjustment,
         trained_auc=result.auc,
+        sketches=training_sketches(examples),
     )
     return model, pd.DataFrame(trials)

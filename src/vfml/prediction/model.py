@@ -20,10 +20,11 @@ from vfml.evaluation.recipe import row_scores
 from vfml.evaluation.result import Result
 from vfml.evaluation.target import Target
 from vfml.features.base import Examples, Extractor
+from vfml.features.copies import Sketches
 from vfml.notebook import Summarised
 from vfml.prediction.mlmodel import write_mlmodel
 from vfml.prediction.novelty import Familiar, conditions_of
-from vfml.store.files import read_versioned, write_json
+from vfml.store.files import load_arrays, read_versioned, save_arrays, write_json
 
 FORMAT_VERSION = 1
 EVERYONE = ""
@@ -32,6 +33,7 @@ NOT_A_RISK = (
     "A probability reflects the share of patients in the training cohort. "
     "It is not a clinical risk, and vfml is not a medical device."
 )
+_SKETCHES = "sketches.arrays"
 _OWN_CODE = ("vfml.", "sklearn.", "numpy.", "scipy.")
 
 
@@ -78,6 +80,8 @@ class Model(Summarised):
     """Cross-validated in the training cohort, for an external test to be set against."""
     folder: Path | None = None
     """The run that it was loaded from."""
+    sketches: Sketches = dataclasses.field(default_factory=dict)
+    """Of the training recordings, so that an external test can refuse changed copies too. Prediction needs none."""
 
     @staticmethod
     def of(result: Result) -> "Model":
@@ -146,6 +150,7 @@ class Model(Summarised):
             "calibration": Calibration(**{name: np.array(values) for name, values in about["calibration"].items()}),
             "adjustment": Adjustment(**about.get("adjustment", {})),
             "familiar": Familiar(**about["familiar"]),
+            "sketches": _sketches(folder / _SKETCHES),
             "folder": given.absolute(),
         }
         return cls(**{field.name: about[field.name] for field in dataclasses.fields(cls)})
@@ -162,13 +167,16 @@ class Model(Summarised):
         --------
         >>> import vfml
         >>> Model.of(vfml.evaluate(vfml.simulated_table(), permutations=0)).save("model")
-        >>> sorted(path.name for path in Path("model").iterdir())
-        ['MLmodel', 'conda.yaml', 'estimator.skops', 'model.json', 'python_env.yaml', 'requirements.txt']
+        >>> print(*sorted(path.name for path in Path("model").iterdir()))
+        MLmodel conda.yaml estimator.skops model.json python_env.yaml requirements.txt sketches.arrays
         """
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         _skops().dump(self.steps, folder / "estimator.skops")
-        about = {name: value for name, value in vars(self).items() if name not in ("steps", "folder")}
+        (folder / _SKETCHES).unlink(missing_ok=True)
+        if self.sketches:
+            save_arrays(folder / _SKETCHES, self.sketches)
+        about = {name: value for name, value in vars(self).items() if name not in ("steps", "folder", "sketches")}
         if self.extractor is not None:
             kind = type(self.extractor)
             path = f"{kind.__module__}.{kind.__qualname__}"
@@ -230,6 +238,15 @@ def as_model(model: ModelLike) -> Model:
     if isinstance(model, Model):
         return model
     return Model.of(model) if isinstance(model, Result) else Model.load(model, getattr(model, "trust", ()))
+
+
+def _sketches(path: Path) -> Sketches:
+    """Empty if the model was saved without them, or its owner has removed them."""
+    if not path.exists():
+        return {}
+    if stored := load_arrays(path):
+        return stored[0]
+    raise InputError(f"{path} is damaged. Restore it, or delete it: prediction does not need it.")
 
 
 def _skops() -> Any:

@@ -124,7 +124,7 @@ def test_mixed_sample_rates_are_measured_alike(tmp_path):
         {"path": write(tmp_path / f"{rate}.wav", soxr.resample(samples, 44_100, rate), rate).name}
         for rate in (8000, 44_100)
     ]
-    examples = examples_of(tmp_path, rows)
+    examples = extract(replace(cohort_of(tmp_path, rows), keep=("copies",)), SHORT, engine=Engine(1))
     slow, fast = (examples.features.loc[row["path"]].mean() for row in rows)
     assert examples.extractor.rate_hz == 8000
     for name in ("cpp_db_mean", "lh_ratio_db_mean", "tilt_db_per_octave_mean", "h1_h2_db_mean"):

@@ -9,6 +9,7 @@ from vfml.signals.ambulatory.frames import MEASURES, Frames
 from vfml.signals.ambulatory.source import FRAME_S
 from vfml.signals.ambulatory.voice_use import VoiceUse
 from vfml.signals.arrays import runs
+from vfml.signals.sketch import Sketch, contour_sketch
 from vfml.store.keys import digest
 
 NOT_CALIBRATED = (
@@ -26,6 +27,8 @@ LIMIT_SETTINGS = {
     "cpp_db": "cpp_limits_db",
 }
 _FINGERPRINT_FRAMES = 100
+# A sketch's steps are 0.5 s, or from half an hour on 8 s, so that it stays within a few kilobytes.
+_SHORT_STEP_FRAMES, _LONG_STEP_FRAMES, _LONG_S = 10, 160, 1800
 
 
 def summarised(windows: pd.DataFrame, frames: Frames, sensor: Sensor, rate_hz: int | None) -> Measured:
@@ -48,7 +51,7 @@ def summarised(windows: pd.DataFrame, frames: Frames, sensor: Sensor, rate_hz: i
     if doubt := voicing_doubt(use):
         notes.append(doubt)
     details = {"voice_use": use, "monitored_spans_s": runs(frames.monitored) * FRAME_S}
-    return Measured(windows, facts, _fingerprint(frames), tuple(notes), details)
+    return Measured(windows, facts, _fingerprint(frames), tuple(notes), details, _sketch(frames))
 
 
 def voice_use(measured: Measured) -> VoiceUse:
@@ -79,3 +82,17 @@ def _fingerprint(frames: Frames) -> str | None:
     loudest = np.sort(by_level[-_FINGERPRINT_FRAMES:])
     measures = [frames.measures[name][loudest] for name in MEASURES if name in frames.measures]
     return digest(frames.rows[loudest], *measures)
+
+
+def _sketch(frames: Frames) -> Sketch | None:
+    """The course of pitch and level. When a person speaks counts for nothing, since a timetable may be shared."""
+    if "f0_hz" not in frames.measures:
+        return None
+    f0_hz, level_db = frames.measures["f0_hz"], frames.level_db[frames.rows]
+    known = (f0_hz > 0) & np.isfinite(level_db)
+    if not known.any():
+        return None
+    contours = np.zeros((len(frames), 2), np.float32)
+    for column, logarithm in enumerate([np.log10(f0_hz[known]), level_db[known] / 20]):
+        contours[frames.rows[known], column] = 10 * (logarithm - logarithm.mean())
+    return contour_sketch(contours, _LONG_STEP_FRAMES if len(frames) * FRAME_S >= _LONG_S else _SHORT_STEP_FRAMES)
