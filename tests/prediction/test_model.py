@@ -40,6 +40,14 @@ def test_unlike_input_is_flagged_and_a_missing_column_is_named():
         vfml.predict(model, new.drop(columns="x3"))
 
 
+def test_a_code_for_a_missing_value_is_not_predicted_from():
+    table = feature_table(effect=1).assign(x7=lambda rows: 1000 + 50 * rows["x7"])
+    model, new = final(table), table[:3].assign(x7=999.0)
+    assert len(vfml.predict(model, new)) == 3
+    with pytest.raises(vfml.InputError, match=r"row 2: 999 in column 'x0'.*dataset.missing=999"):
+        vfml.predict(model, new.assign(x0=[0.1, 999, 0.2]))
+
+
 def test_each_sex_gets_its_own_model_and_an_unknown_sex_a_flag():
     table = feature_table(16, 16, effect=2).assign(sex=lambda frame: np.where(frame.index // 4 % 2, "f", "m"))
     table.loc[table["sex"] == "m", "x0":"x7"] *= -1

@@ -163,9 +163,11 @@ def _split(text: str, source: object, separator: str, quote: str, width: int, or
         order = np.argsort(np.append(np.delete(rows - 1, places), places))
         table = pa.concat_tables([table, odd_table], promote_options="default").take(order)
     cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks]).fill_null("")
-    if has_quotes:
+    # Most large tables hold only visible ASCII, which their bytes show far sooner than a look at each cell would.
+    lowest_byte = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127)  # negative beyond ASCII
+    if has_quotes and lowest_byte <= ord("\r"):
         _check_quotes(cells, rows, source, separator, width)
-    if not text.isascii() or has_quotes or any(space in text for space in " \t" if space != separator):
+    if lowest_byte <= ord(" "):
         cells = _stripped(cells)
     return Grid(cells, rows, separator, fields, text.startswith('"'), is_complete)
 

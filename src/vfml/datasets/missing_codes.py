@@ -8,9 +8,9 @@ import numpy as np
 from vfml.datasets.cells import setting, to_number
 from vfml.datasets.named_cells import find_column
 
-_NINES = (999, 9999, 99999, 999999, 999.9, 999.99, -99, -999, -9999, -99999, -99.9, -99.99)
+NINES = (999, 9999, 99999, 999999, 999.9, 999.99, -99, -999, -9999, -99999, -99.9, -99.99)
 _RARER = (99, 888, 8888, 777, 997, 998, -88, -77, -98, -9, -1)  # these are more often real
-CODES = (*_NINES, *_RARER)
+CODES = (*NINES, *_RARER)
 _LEAST_REPEATS = 3  # before a code among continuous values is no coincidence
 
 
@@ -19,12 +19,12 @@ def stands_apart(code: float, others: np.ndarray) -> bool:
 
     It must lie farther from them than they span, or twice as far if it is a rarer code, or be the only negative one.
     """
-    if len(others) < (1 if code in _NINES else 2):
+    if len(others) < (1 if code in NINES else 2):
         return False
     gap, span = max(code - others[-1], others[0] - code), others[-1] - others[0]
     if code < 0 <= others[0] and (code != -1 or (others % 1).any()):  # a scale may run from -1
         return True
-    return code != -1 and bool(gap > span * (1 if code in _NINES else 2))
+    return code != -1 and bool(gap > span * (1 if code in NINES else 2))
 
 
 def find_codes(values: np.ndarray) -> dict[float, tuple[list[int], list[int]]]:
@@ -35,7 +35,7 @@ def find_codes(values: np.ndarray) -> dict[float, tuple[list[int], list[int]]]:
     for code in CODES:
         # Only the nines are suspect in the midst of other values.
         is_outer = np.isin(lowest, CODES) if code < 0 else np.isin(highest, CODES)
-        spanning = np.flatnonzero((lowest <= code) & (code <= highest) & (is_outer | (code in _NINES)))
+        spanning = np.flatnonzero((lowest <= code) & (code <= highest) & (is_outer | (code in NINES)))
         holders = [int(column) for column in spanning if (values[column] == code).any()]
         suspects = [column for column in holders if _is_code(code, values[column])]
         if suspects:
@@ -48,7 +48,7 @@ def find_codes(values: np.ndarray) -> dict[float, tuple[list[int], list[int]]]:
 def _is_code(code: float, column: np.ndarray) -> bool:
     others, counts = np.unique(column[~np.isin(column, CODES) & ~np.isnan(column)], return_counts=True)
     repeats = np.count_nonzero(column == code)
-    is_spike = code in _NINES and repeats >= _LEAST_REPEATS and repeats > 2 * counts.max(initial=0)
+    is_spike = code in NINES and repeats >= _LEAST_REPEATS and repeats > 2 * counts.max(initial=0)
     return is_spike or stands_apart(code, others)
 
 

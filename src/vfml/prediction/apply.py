@@ -4,11 +4,14 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from vfml.datasets import columns
+from vfml.datasets.cells import row_fault
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
+from vfml.datasets.missing_codes import NINES
 from vfml.datasets.sources import CohortLike, cohort_of_files, with_absent_files
 from vfml.datasets.tables import find_column, read_table, table_to_numbers
 from vfml.engine import Engine
@@ -19,6 +22,8 @@ from vfml.prediction.model import Model, ModelLike, as_model
 
 NOT_MEASURED = "not measured: "
 """How the flag of a row without a prediction starts."""
+
+_CODE_BEYOND_SD = 6.0  # from the training mean; hardly any real value lies so far out
 
 
 def predict(
@@ -128,12 +133,26 @@ def _feature_columns(model: Model, table: pd.DataFrame, source: object) -> list[
     return [str(column) for column in found.values()]
 
 
+def _missing_codes(model: Model, features: pd.DataFrame, source: str) -> list[str]:
+    """A 999 that is nowhere near the training values stands for "no value", and would decide the prediction."""
+    distance = np.abs(features.to_numpy() - model.familiar.centre)
+    is_code = features.isin(NINES) & (distance > _CODE_BEYOND_SD * np.array(model.familiar.spread))
+    if not is_code.any(axis=None):
+        return []
+    row, column = is_code.stack().idxmax()
+    code = f"{features.at[row, column]:g}"
+    remedy = f"Leave such cells empty, or read the table with dataset=table dataset.path=FILE dataset.missing={code}."
+    fault = f"{code} in column '{column}' looks like a code for a missing value"
+    return [row_fault(source, features.index[is_code.any(axis=1)], fault, remedy)]
+
+
 def _cohort_of_rows(model: Model, source: Path | str | pd.DataFrame) -> Cohort:
     """A table's rows in their own order, with no need for subjects or labels."""
     path = None if isinstance(source, pd.DataFrame) else str(source)
     name = path or "The DataFrame"
     cells = read_table(source, expect=model.features)
     features, faults = table_to_numbers(cells[_feature_columns(model, cells, name)], name)
+    faults += _missing_codes(model, features, name)
     rows = pd.DataFrame({"path": path, "row": cells.index}, cells.index)
     for role in filter(None, ["subject", "session", model.by, *model.adjustment.values]):
         header = find_column(cells, role)

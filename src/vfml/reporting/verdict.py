@@ -51,6 +51,8 @@ def _opening(assessment: Assessment, testing: bool) -> str:
     claim = f"{subject.name} {subject.separates} {assessment.units.target.contrast}"
     if assessment.finding == "voice":
         sentences = [_positive(assessment, claim)]
+        if unchecked(assessment.examples.facts):
+            sentences.append("Not all recording conditions could be checked.")
     elif assessment.finding == "confounded":
         sentences = [_confounded(assessment, subject)]
     elif test and test.at_floor:
