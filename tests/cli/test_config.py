@@ -91,6 +91,7 @@ def test_sweeps_expand_as_in_hydra(shown):
         ("search.space={C:[1,2", "cannot be read"),
         ("cv=loso cv.folds=3", "Use cv=kfold"),
         ("search=none search.trials=3", "Choose a search"),
+        ("experiment=rf_parkinson select.k=[5,10]", "Choose a search"),
         ("segmentation.holdout=0.5", "does nothing for a classification study"),
         ("experiment=cnn_glottis cv.folds=3", "does nothing for a segmentation study"),
         ("dataset=table dataset.path=t.csv features=voice", "cannot use features"),

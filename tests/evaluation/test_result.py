@@ -252,6 +252,12 @@ def test_every_model_runs_on_the_smallest_cohort(model):
     assert result.predictions["probability"].between(0, 1).all()
 
 
+def test_a_space_of_ones_own_leaves_the_number_of_features_tuned():
+    search = vfml.Search(space={"C": [1.0, 2.0]})
+    result = run(feature_table(), "svm", cv=vfml.CV(folds=3), search=search, select=vfml.by_rank([2, 3]))
+    assert result.nested.tuner.space == {"C": [1.0, 2.0], "keep__k": [2, 3]}
+
+
 def test_probabilities_are_calibrated_and_keep_each_folds_order():
     result = run(feature_table(200, 400, rows=1, effect=0.8), "svm")
     assert 0.8 < result.metrics["calibration_slope"].value < 1.25

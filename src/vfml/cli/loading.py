@@ -106,19 +106,19 @@ def _reads_table(settings: Settings) -> bool:
 def _refuse_idle(settings: Settings) -> None:
     """Settings that the chosen scheme has no use for. In a sweep of schemes, another may have."""
     swept = {override.key for override in settings.overrides if override.swept}
-    scheme, sampler = settings["cv"].get("scheme"), settings["search"].get("sampler")
-    if (
-        settings.given("cv.folds")
-        and settings["cv"].get("folds")
-        and scheme in ("loso", "leave_pair_out", "leave_group_out")
-        and "cv" not in swept
-    ):
-        raise InputError(f"cv.folds does nothing for cv={scheme}, whose folds follow from the cohort. Use cv=kfold.")
-    for key in ("search.space", "search.trials"):
-        if (
-            settings.given(key)
-            and settings["search"].get(key.partition(".")[2])
-            and sampler == "none"
-            and "search" not in swept
-        ):
-            raise InputError(f"{key} does nothing for search=none. Choose a search, such as search=grid.")
+    cv, search, sizes = settings["cv"], settings["search"], (settings["select"] or {}).get("k")
+    has_own_folds = cv.get("scheme") not in (None, "auto", "kfold")
+    if has_own_folds and "cv" not in swept and settings.given("cv.folds") and cv.get("folds"):
+        raise InputError(
+            f"cv.folds does nothing for cv={cv['scheme']}, whose folds follow from the cohort. Use cv=kfold."
+        )
+    if search.get("sampler") != "none" or "search" in swept:
+        return
+    asks_for_tuning = {
+        "search.space": search.get("space"),
+        "search.trials": search.get("trials"),
+        "select.k": isinstance(sizes, list) and len(sizes) > 1,
+    }
+    for key, asks in asks_for_tuning.items():
+        if asks and settings.given(key):
+            raise InputError(f"{key} asks for tuning, and search=none does none. Choose a search, such as search=grid.")

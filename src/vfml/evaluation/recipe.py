@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,10 +60,11 @@ class Recipe:
 
     def tuner(self) -> Tuner:
         """The search over the model's parameters and those of the selection steps."""
-        space = dict(space_of(self.model))
+        space = dict(space_of(self.model) if self.search.space is None else self.search.space)
         for name, step in self.select:
-            space |= {f"{name}__{key}": values for key, values in space_of(step).items()}
-        return Tuner(self.search, space, self.parameters, self.seed)
+            for key, values in space_of(step).items():
+                space.setdefault(f"{name}__{key}", values)
+        return Tuner(replace(self.search, space=None), space, self.parameters, self.seed)
 
     def fit_label_free(self, X: np.ndarray, weights: np.ndarray, subject: np.ndarray) -> list[Any]:
         """The fitted steps from raw features to imputed and scaled ones. ``weights`` and ``subject`` are per row."""
