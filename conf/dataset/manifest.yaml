@@ -17,3 +17,6 @@ task: null
 missing: []            # codes for no value, such as [999,-99]
 ignore: []
 keep: []
+covariates: []         # besides those that are recognised
+where: null            # such as "sex==f and age<60"; every dataset takes this and match
+match: null            # such as [age,sex]

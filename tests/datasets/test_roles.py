@@ -90,11 +90,11 @@ def test_real_values_that_look_like_codes():
     random = np.random.default_rng(0)
     table = feature_table(50, 50, columns=1).assign(
         f2_hz=random.integers(700, 2400, 400),
-        level_db=random.uniform(-110, -40, 400).round(1),
+        tilt_db=random.uniform(-110, -40, 400).round(1),
         voiced_percent=np.minimum(random.integers(60, 130, 400), 99),
-        sign=random.choice([-1, 0, 1, 2], 400),
+        slope_sign=random.choice([-1, 0, 1, 2], 400),
     )
-    table.loc[:1, ["f2_hz", "level_db"]] = [999, -99]
+    table.loc[:1, ["f2_hz", "tilt_db"]] = [999, -99]
     assert not read_features(table).table.isna().any().any()
     table.loc[5, "x0"] = 999
     declare, _ = refusal(read_features, table, "row 6: '999.0' in column 'x0'")

@@ -187,7 +187,7 @@ def test_pandas_header_of_three_rows(clean, tmp_path):
 def test_age_under_a_group_heading_is_no_feature(clean, tmp_path):
     header = [["subject", "label", "Person", "", "Jitter", ""], ["", "", "Age", "Height", 1, 2]]
     cohort = read_features(workbook(tmp_path, data=[*header, *cells(clean.assign(x0=40))[1:]]))
-    assert cohort.table.columns.tolist() == ["Person Height", "Jitter 1", "Jitter 2"]
+    assert cohort.table.columns.tolist() == ["Jitter 1", "Jitter 2"]
     assert cohort.has("age")
 
 

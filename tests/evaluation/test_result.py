@@ -292,12 +292,12 @@ def test_matched_auc_counts_only_like_comparisons():
 
 
 def test_a_column_that_gives_the_label_away_stops_the_run_unless_chance_explains_it():
-    table = feature_table().assign(severity=lambda frame: (frame["label"] == "patient") * 20.0 + frame.index % 5)
-    with pytest.raises(vfml.InputError, match=r"'severity'.*dataset.ignore=severity"):
+    table = feature_table().assign(kq=lambda frame: (frame["label"] == "patient") * 20.0 + frame.index % 5)
+    with pytest.raises(vfml.InputError, match=r"'kq'.*dataset.ignore=kq"):
         run(table)
     with pytest.raises(vfml.InputError, match="one class only"):
-        run(table.assign(severity=table["severity"].where(table["label"] == "patient")))
-    assert vfml.evaluate(vfml.read_features(table, keep="severity"), "lasso", permutations=0).auc == 1
+        run(table.assign(kq=table["kq"].where(table["label"] == "patient")))
+    assert vfml.evaluate(vfml.read_features(table, keep="kq"), "lasso", permutations=0).auc == 1
     wide = feature_table(4, 4, rows=1, columns=500)
     assert (wide.iloc[:4, 2:].min() > wide.iloc[4:, 2:].max()).any()
     assert len(run(wide).predictions) == 8
@@ -317,8 +317,9 @@ def test_real_tables(data):
     result = vfml.evaluate(read(subject_pattern=r"(.*)_\d+"), "lasso", permutations=0)
     assert result.units.n_subjects == 32
     assert 0.6 < result.auc < 0.9
-    with pytest.raises(vfml.InputError, match="UPDRS"):
-        vfml.evaluate(vfml.read_features(data / "tables/sakar2013.csv", subject="subject_id", label="class_info"))
+    sakar = pd.read_csv(data / "tables/sakar2013.csv").rename(columns={"UPDRS": "kq"})
+    with pytest.raises(vfml.InputError, match="'kq'"):
+        vfml.evaluate(vfml.read_features(sakar, subject="subject_id", label="class_info"))
 
 
 def test_the_spelling_of_session_dates_changes_nothing():

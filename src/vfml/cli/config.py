@@ -11,6 +11,7 @@ from vfml.cli.arguments import Arguments, Override
 from vfml.cli.build import HYDRAS_KEYS, build, no_setting, parameters_of, require_argument
 from vfml.cli.compose import FALLBACKS, Composed, apply_overrides, compose
 from vfml.cli.overrides import for_hydra, require_one_value, unquoted
+from vfml.datasets.criteria import OF_EVERY_DATASET
 from vfml.errors import InputError, require_number
 from vfml.presets import CONF, GROUPS, HINTS, require_name
 from vfml.store.settings import leaves
@@ -151,7 +152,7 @@ def _checked(change: Override, values: dict[str, Any]) -> list[str]:
         )
     if "_target_" not in node:  # a stored model's features, which are checked against that model
         return for_hydra(change)
-    if name not in node:
+    if name not in node and not (section == "dataset" and name in OF_EVERY_DATASET):
         # Letters in the wrong order are named at once, without waiting for the target's libraries.
         if any(sorted(name) == sorted(known) for known in node):
             raise no_setting(change.key, [f"{section}.{known}" for known in node])

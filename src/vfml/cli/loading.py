@@ -1,15 +1,16 @@
 """The study and the cohort that a command's settings name."""
 
 import inspect
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vfml.cli.build import build_function, target_of
+from vfml.cli.build import build_function, parameters_of, target_of
 from vfml.cli.config import Settings
 from vfml.datasets.cohort import Cohort, CohortError, NoLabels
 from vfml.datasets.columns import as_list
+from vfml.datasets.criteria import OF_EVERY_DATASET
 from vfml.datasets.manifest import read_features, read_manifest
 from vfml.datasets.simulation import Simulation
 from vfml.datasets.sources import with_absent_files
@@ -49,6 +50,16 @@ def load_cohort(settings: Settings, *, needs_labels: bool = True, study: Study |
 
     ``more`` replaces settings of the dataset.
     """
+    node = settings["dataset"]
+    # A user's own function may have an argument of such a name, with a meaning of its own.
+    taken = () if node["_target_"].startswith("vfml.") else parameters_of(node, "dataset")
+    criteria = {key: node[key] for key in OF_EVERY_DATASET if key in node and key not in taken}
+    arguments = {key: value for key, value in node.items() if key not in criteria}
+    whole = _whole_cohort(replace(settings, values=settings.values | {"dataset": arguments}), needs_labels, study, more)
+    return whole.where(criteria.get("where")).match(criteria.get("match"))
+
+
+def _whole_cohort(settings: Settings, needs_labels: bool, study: Study | None, more: dict[str, Any]) -> Cohort:
     try:
         try:
             dataset = _made(settings, "dataset", **more)

@@ -12,14 +12,16 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from vfml.cli.arguments import Arguments, Override
+from vfml.datasets.criteria import split_outside_brackets
 from vfml.errors import InputError
 from vfml.presets import GROUPS, names_in
 from vfml.store.settings import escaped
 
 _TEXT = re.compile(
     r"(.*\.)?(path|out|input|run|workspace|address|segmenter|by)|cv\.group|dataset\.(subject|label|positive|pair|\w+_pattern)"
+    r"|dataset\.(match|where(\..+)?)"
 )
-_NAMES = re.compile(r"dataset\.(ignore|keep|diagnoses|missing|sheet|fill_down|skip_missing)|trust|adjust")
+_NAMES = re.compile(r"dataset\.(ignore|keep|covariates|diagnoses|missing|sheet|fill_down|skip_missing)|trust|adjust")
 _NEVER_SWEPT = re.compile(r"out|workspace|dataset\.\w+_pattern")
 _ONE_NAME = re.compile(r"""\s*'[^']*'|\s*"[^"]*"|[^,]+""")
 
@@ -92,7 +94,7 @@ def _swept(override: Override, config_dir: Path | None) -> list[Override]:
         return [override]
     if _TEXT.fullmatch(key):
         is_one = Path(text).exists() or unquoted(text) != text or "${" in text
-        texts = [text] if is_one else text.split(",")
+        texts = [text] if is_one else split_outside_brackets(text, ",")
     else:
         texts = _values_of_sweep(override, config_dir)
     if len(texts) > 1 and override.section in ("engine", "tracking"):

@@ -14,9 +14,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from natsort import natsorted
 
-from vfml.datasets import columns
+from vfml.datasets import columns, selection
 from vfml.datasets.cells import MISSING, row_fault, rows_named, some
+from vfml.datasets.class_names import likely_positive, notes_on_guess, without_guess
+from vfml.datasets.criteria import Match, Where, calipers_in
 from vfml.datasets.identity import identity_faults, label_faults
+from vfml.datasets.named_cells import find_column
+from vfml.datasets.other_columns import OtherColumns
 from vfml.errors import InputError, suggest
 from vfml.store.keys import row_hashes
 
@@ -73,13 +77,17 @@ class Cohort:
     keep : tuple of str
         Suspect columns that the user vouches for.
     left_out : mapping of str to str
-        Table columns that are not features, each with its reason.
+        The columns that are neither features nor covariates, each with its reason.
     table_key : str or None
         Stands for a table's content, whichever of its columns are ignored.
     dropped : pandas.DataFrame
-        The recordings that the reader left out, by id, with subject, label and reason.
+        The recordings that the reader, ``where`` or ``match`` left out, by id, with subject, label and reason.
     notes : tuple of str
         A sentence for each thing that the reader left out or assumed, such as a row of totals or another sheet.
+    covariates : tuple of str
+        The columns of ``recordings`` that a finding must allow for. Those that are not numeric are categories.
+    positive_given : bool
+        Whether the positive class was named, and not taken from the labels' words or guessed.
     table_rows : pandas.Series or None
         For ready features, each recording's row in the user's table, for messages.
 
@@ -101,6 +109,13 @@ class Cohort:
     table_key: str | None = None
     dropped: pd.DataFrame = field(default_factory=lambda: pd.DataFrame(columns=["subject", "label", "reason"]))
     notes: tuple[str, ...] = ()
+    positive_given: bool = False
+    further_covariates: tuple[str, ...] = ()
+    """Those beyond age, sex, device and task."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The user's name for columns of ``recordings``."""
+    all_labels: pd.Series | None = None
+    """Where one class is set against several: each recording's label as it was written."""
     table_rows: pd.Series | None = None
 
     def __repr__(self) -> str:
@@ -119,6 +134,39 @@ class Cohort:
     def _repr_html_(self) -> str:
         rows = self.recordings.drop(columns=["origin", "source"], errors="ignore")
         return f"<p>{html.escape(repr(self)[1:-1])}</p>{rows.to_html(max_rows=10, max_cols=12, escape=True)}"
+
+    @property
+    def covariates(self) -> tuple[str, ...]:
+        """See the class's attributes."""
+        has_tasks = "task" in self.recordings and self.recordings["task"].nunique(dropna=False) > 1
+        names = ["age", "sex", "device", *(["task"] if has_tasks else []), *self.further_covariates]
+        return tuple(filter(self.has, dict.fromkeys(names)))
+
+    def find(self, name: str) -> pd.Series | None:
+        """Look a column up by our name or the user's, however it is capitalised or spaced.
+
+        Parameters
+        ----------
+        name
+            A column of ``recordings`` or ``table``.
+
+        Returns
+        -------
+        pandas.Series or None
+
+        Examples
+        --------
+        >>> import vfml
+        >>> vfml.read_features(vfml.simulated_table().assign(Edad=40)).find("edad").name
+        'age'
+        """
+        keys = {key: key for key in self.recordings if key not in ("source", "origin")}
+        by_header = {header: key for key, header in self.headers.items()}
+        for names in (by_header, keys):
+            if found := find_column(names, name):
+                return self.recordings.get(names[found])
+        feature = None if self.table is None else find_column(self.table.columns, name)
+        return None if self.table is None or feature is None else self.table[feature]
 
     def has(self, column: str) -> bool:
         """Tell whether any recording has a value in a column.
@@ -220,8 +268,89 @@ class Cohort:
         ('control', 'nodules')
         """
         part = self.subset(labels.index)
-        labels, classes = _classes(labels.reindex(part.recordings.index), positive, self.name)
-        return replace(part, recordings=part.recordings.assign(label=labels), classes=classes)
+        return part._labelled(labels.reindex(part.recordings.index), positive)
+
+    def _labelled(self, written: pd.Series, positive: str | None) -> "Cohort":
+        labels, classes = _classes(written, positive, self.name)
+        return replace(
+            self,
+            recordings=self.recordings.assign(label=labels),
+            classes=classes,
+            notes=(*without_guess(self.notes), *(notes_on_guess(classes) if positive is None else [])),
+            positive_given=positive is not None,
+            all_labels=written if written.nunique() > len(classes) else None,
+        )
+
+    def where(self, conditions: Where | None) -> "Cohort":
+        """Keep the recordings that meet some conditions. The others join ``dropped``.
+
+        Parameters
+        ----------
+        conditions
+            Text such as ``"sex==f and 40<=age<60"`` or ``"site in [A,B]"``, a list of such, or a mapping such as
+            ``{"sex": "f", "site": ["A", "B"]}``. It is never evaluated as code. A missing value meets no condition.
+
+        Returns
+        -------
+        Cohort
+
+        Examples
+        --------
+        >>> import vfml
+        >>> len(vfml.read_features(vfml.simulated_table(rows=1).assign(age=range(40, 60))).where("age<55").dropped)
+        5
+        """
+        if conditions is None:
+            return self
+        kept = self._without(selection.unmet(self, conditions))
+        return selection.recorded(kept._with_remaining_classes(), self, "where", conditions)
+
+    def match(self, on: Match | None) -> "Cohort":
+        """Keep pairs of subjects who are alike but for their class. The others join ``dropped``.
+
+        Parameters
+        ----------
+        on
+            Columns, such as ``["age", "sex"]``. Categories must be equal, and numbers are matched to the nearest
+            within 5 years for age and half an SD otherwise. A mapping gives other calipers: ``{"age": 3, "sex": 0}``.
+
+        Returns
+        -------
+        Cohort
+            With the column ``pair``.
+
+        Examples
+        --------
+        >>> import vfml
+        >>> table = vfml.simulated_table(cases=2, controls=3, rows=1).assign(age=[40, 70, 42, 50, 60])
+        >>> vfml.read_features(table).match("age").recordings["age"].sort_values().tolist()
+        [40.0, 42.0]
+        """
+        calipers = {} if on is None else calipers_in(on)
+        if not calipers:
+            return self
+        pairing, subjects = selection.pairing_of(self, calipers), self.recordings["subject"]
+        notes = [pairing.note, *(["These pairs replace the cohort's own."] if self.has("pair") else [])]
+        rows = self.recordings.assign(pair=subjects.map(pairing.pairs))
+        unpaired = subjects[~subjects.isin(pairing.pairs.index)].map(pairing.reasons.add(" (dataset.match)"))
+        kept = replace(self, recordings=rows, notes=(*self.notes, *notes))._without(unpaired)
+        has_calipers = any(caliper is not None for caliper in calipers.values())
+        return selection.recorded(kept, self, "match", calipers if has_calipers else list(calipers))
+
+    def _without(self, reasons: pd.Series) -> "Cohort":
+        """``reasons`` is indexed by the recordings that go."""
+        gone = self.recordings.reindex(index=reasons.index, columns=["subject", "label"]).assign(reason=reasons)
+        dropped = pd.concat([self.dropped, gone]) if len(self.dropped) else gone
+        return replace(self.subset(~self.recordings.index.isin(reasons.index)), dropped=dropped)
+
+    def _with_remaining_classes(self) -> "Cohort":
+        """Of several classes, two may be left, and one of those is then the positive one."""
+        if not self.classes or (len(self.classes) == 2 and self.all_labels is None):
+            return self
+        if self.recordings["label"].nunique() < 2:
+            return self  # a study then says which class has nobody left
+        labels = selection.column_for(self, "where", "label")
+        return self._labelled(labels, self.classes[1] if self.positive_given else None)
 
 
 class CohortError(InputError):
@@ -244,6 +373,8 @@ def make_cohort(
     folder: Path | None = None,
     table: pd.DataFrame | None = None,
     keep: Sequence[str] = (),
+    covariates: Sequence[str] = (),
+    headers: Mapping[str, str] | None = None,
     source: object = None,
     faults: Sequence[str] = (),
     notes: Sequence[str] = (),
@@ -270,6 +401,10 @@ def make_cohort(
         Ready features, with the index of ``frame``.
     keep
         Suspect columns that the caller vouches for. ``"subject"`` accepts ids that look like numbered recordings.
+    covariates
+        Columns of ``frame`` to allow for, besides those that are recognised as saying who, where, when or how.
+    headers
+        The user's names for columns of ``frame``, where they differ.
     source
         The file that messages name; ``name`` by default.
     faults
@@ -312,16 +447,37 @@ def make_cohort(
             faults += wrong
     faults += identity_faults(rows, source, keep, remedy)
 
+    headers = dict(headers or {})
+    if absent := [name for name in covariates if name not in rows]:
+        raise InputError(f"{source} has no column {some(absent)} to use as a covariate. {suggest(absent[0], rows)}")
+    others = OtherColumns.of(rows, headers, covariates, has_files=table is None)
+    rows = rows.assign(**others.covariates)
+    notes += others.notes
+
     classes: tuple[str, ...] = ()
     if labelled and rows["label"].notna().any():
         of_labels += label_faults(rows, source, remedy)
         try:
-            rows["label"], classes = _classes(rows["label"], positive, source)
+            classes = _classes(rows["label"], positive, source)[1]
         except InputError as error:
             if len(rows) == len(frame) and not of_labels:  # else the lacking class may be among the faulty rows
                 of_labels += error.faults
     rows, table, numbers = _in_order(rows, table)
-    cohort = Cohort(rows, name, classes, simulated, table, folder, tuple(keep), notes=tuple(notes), table_rows=numbers)
+    cohort = Cohort(
+        rows,
+        name,
+        simulated=simulated,
+        table=table,
+        folder=folder,
+        keep=tuple(keep),
+        left_out=others.left_out,
+        notes=tuple(notes),
+        further_covariates=(*others.covariates, *(column for column in covariates if column in columns.KNOWN)),
+        headers=headers,
+        table_rows=numbers,
+    )
+    if classes:
+        cohort = cohort._labelled(rows["label"], positive)
     if faults or of_labels or not len(rows):
         all_faults = [*faults, *of_labels] or [f"{source} lists no recordings. Check the path and any filters."]
         failure = NoLabels(*all_faults) if of_labels else CohortError(*all_faults)
@@ -444,7 +600,7 @@ def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[p
     if positive is None:
         if len(names) > 2:
             return labels, tuple(names)
-        positive = columns.usual_positive(names)
+        positive = likely_positive(names)
     match = next((name for name in names if name.casefold() == str(positive).strip().casefold()), None)
     if match is None:
         raise InputError(f"{source} has no label '{positive}' (dataset.positive). {suggest(str(positive), names)}")

@@ -39,7 +39,6 @@ _SEXES |= dict.fromkeys(["mujer", "femenino", "feminino", "féminin"], "f")
 _CONTROL = (
     r"0|-1|n|no|false|neg(ative)?|hc|co?n?tro?ls?|healthy.*|.*controls?|norm(al)?|gesund|asymptomatic|(non?|not)[ _-].*"
 )
-_CASE = r"1|y|yes|true|pos(itive)?|patients?|cases?|path(ol.*)?|disease.*|disorder.*|sick|pd|symptomatic"
 
 
 def as_list(choice: object) -> list[str]:
@@ -162,9 +161,3 @@ def _faults(source: object, wrong: pd.Series, fault: str, advice: str, role: str
     if wrong.empty:
         return []
     return [row_fault(source, wrong.index, fault.format(wrong.iloc[0]), f"{advice} {remedy(role, wrong)}".strip())]
-
-
-def usual_positive(labels: Sequence[str]) -> str:
-    """Of two sorted labels, the one that names the disorder; the last if their names do not tell."""
-    first, last = (bool(re.fullmatch(_CASE, name, re.I)) - bool(re.fullmatch(_CONTROL, name, re.I)) for name in labels)
-    return labels[0] if first > last else labels[1]

@@ -6,35 +6,35 @@ import numpy as np
 import pandas as pd
 
 from vfml.datasets.cells import Numbers, header_key, read_numbers, setting, some
+from vfml.datasets.column_kinds import no_measures
 from vfml.datasets.missing_codes import Declared, find_codes
 from vfml.datasets.named_cells import Table
+from vfml.datasets.other_columns import as_years
 from vfml.datasets.roles import UserTable
+from vfml.datasets.vocabulary import Kind, kind_by_name
 from vfml.store.keys import table_digest
 
 _NEARLY_A_NUMBER = r"[(<>~+-]? ?\d[\d.,]* ?([)%-]|(?!days)[A-Za-z]{1,4})?"  # (1.5), 1.5-, 3 Hz beside 3 kHz
-_IDENTIFIER = re.compile(
-    r"(.*_)?(id|idx|uid)|index|row|name|file(_?name)?|recording|visit|take|fold|date|sheet(_name)?"
-    r"|unnamed:_.*|_\d+"  # row names, once pandas or R has read and saved them again
-    r"|frame_?(time|index)"  # openSMILE
-)
-_OF_REDCAP = re.compile(r"redcap_.*|repeat_instance|.*_complete|complete\?.*")
+_MAY_BE_FEATURES = (None, Kind.MEASURE, Kind.RATING_IF_COARSE, Kind.IDENTIFIER_IF_WHOLE)
 _LONG_FORM = {"variable", "name", "measure", "parameter", "feature", "key", "metric"}
 _MOST_LISTED_VALUES = 10
 
 
-def read_feature_columns(user: UserTable) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
-    """The features, indexed by row; the reason for each column that is none; and the faults."""
+def read_feature_columns(user: UserTable) -> tuple[pd.DataFrame, list[str]]:
+    """The features, indexed by row, and the faults."""
     kept = {header_key(name) for name in user.keep}
-    left_out = {
-        name: "an identifier" for name in user.rest if _is_identifier(name, user) and header_key(name) not in kept
-    }
-    names = [name for name in user.rest if name not in left_out]
+    names = [name for name in user.rest if header_key(name) in kept or kind_by_name(name) in _MAY_BE_FEATURES]
+    of_roles = {role: user.roles[role] for role in ("age", "sex") if role in user.roles}  # these stay covariates too
+    names += [name for role, name in of_roles.items() if kept & {role, header_key(name)}]
+    names = [name for name in names if name not in user.covariates]
     numbers = declared_numbers(user.table, names, user.declared, user.options.decimal)
     readable = np.count_nonzero(~np.isnan(numbers.values) | numbers.ambiguous, axis=1)
     unreadable = np.count_nonzero(numbers.unreadable, axis=1)
     is_text = unreadable > np.maximum(1, readable)
     is_feature = ~is_text & (readable + unreadable > 0)
-    left_out |= {names[place]: "text" if is_text[place] else "empty" for place in np.flatnonzero(~is_feature)}
+    subjects = pd.factorize(user.standard["subject"])[0]
+    unlike = no_measures(names, numbers.values, is_feature, subjects)
+    is_feature &= np.array([name not in unlike or header_key(name) in kept for name in names], bool)
     faults = _nearly_numbers(user, [names[place] for place in np.flatnonzero(is_text)])
     if not is_feature.all():
         names = [names[place] for place in np.flatnonzero(is_feature)]
@@ -43,9 +43,10 @@ def read_feature_columns(user: UserTable) -> tuple[pd.DataFrame, dict[str, str],
     faults += _undeclared_codes(user, names, numbers.values, kept)
     if not names and not faults:
         faults.append(
-            f"{user.source} has no numeric column to use as a feature. For a list of files use dataset=manifest."
+            f"{user.source} has no numeric column to use as a feature. For a list of files use dataset=manifest. "
+            "A column named like an id, a covariate or a clinical score is a feature only with dataset.keep=NAME."
         )
-    if "value" in set(map(header_key, names)) - kept and _LONG_FORM & set(map(header_key, left_out)):
+    if "value" in set(map(header_key, names)) - kept and _LONG_FORM & set(map(header_key, {*user.rest} - {*names})):
         faults.append(
             f"{user.source} seems to have one row for each measure, with all of them in the column 'value'. "
             f"Give each measure a column. If 'value' is one measure, add {user.options.adding('keep', 'value')}."
@@ -56,14 +57,16 @@ def read_feature_columns(user: UserTable) -> tuple[pd.DataFrame, dict[str, str],
         is_unmeasured = features.isna().all(axis=1).to_numpy()
         user.leave_out(is_unmeasured, "a REDCap row with no measure")
         features = features[~is_unmeasured]
-    return features, {name: left_out[name] for name in user.rest if name in left_out}, faults
+    return features, faults
 
 
 def table_key(user: UserTable, features: pd.DataFrame) -> str:
-    """Stands for the table's numbers, in any order of rows and columns, and whichever columns are ignored."""
-    ignored = declared_numbers(user.table, user.ignored, user.declared, user.options.decimal).values
+    """Stands for the table's numbers, in any order of rows and columns, and whichever of them are features."""
+    unused = [name for name in user.rest if name not in features and kind_by_name(name) is not Kind.IDENTIFIER]
+    unused += user.ignored
+    numbers = declared_numbers(user.table, unused, user.declared, user.options.decimal).values
     columns = dict(zip(features.columns, features.to_numpy().T, strict=True))
-    columns |= {name: values for name, values in zip(user.ignored, ignored, strict=True) if not np.isnan(values).all()}
+    columns |= {name: values for name, values in zip(unused, numbers, strict=True) if not np.isnan(values).all()}
     with np.errstate(over="ignore"):
         return table_digest(np.array([columns[name] for name in sorted(columns, key=header_key)], np.float32).T)
 
@@ -80,18 +83,13 @@ def declared_numbers(table: Table, names: list[str], declared: Declared, decimal
     return numbers
 
 
-def _is_identifier(name: str, user: UserTable) -> bool:
-    key = header_key(name)
-    return bool(_IDENTIFIER.fullmatch(key) or (user.is_redcap and _OF_REDCAP.fullmatch(key)))
-
-
 def _nearly_numbers(user: UserTable, text_columns: list[str]) -> list[str]:
     """A measure written in an odd way must not pass for a column of text."""
     odd = {}
     for name in text_columns:
         cells = user.table.text(name)
         is_odd = cells.str.fullmatch(_NEARLY_A_NUMBER)
-        if is_odd.mean() > 0.5:
+        if is_odd.mean() > 0.5 and as_years(cells) is None:
             odd[name] = cells[is_odd & ~cells.str.fullmatch(r"[\d.]+")].iloc[:1]
     if not odd:
         return []

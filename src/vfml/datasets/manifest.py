@@ -1,6 +1,6 @@
 """Cohorts from a user's own table: a manifest of files, or ready features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,8 +8,12 @@ import pandas as pd
 
 from vfml.datasets.cells import MISSING, header_key
 from vfml.datasets.cohort import Cohort, make_cohort
+from vfml.datasets.columns import KNOWN, clean_number, clean_sex
+from vfml.datasets.criteria import Match, Where
 from vfml.datasets.feature_columns import read_feature_columns, table_key
+from vfml.datasets.other_columns import IGNORED
 from vfml.datasets.roles import Options, UserTable
+from vfml.datasets.vocabulary import standard_role
 from vfml.store.settings import remembered
 
 _RESERVED = ("id", "source", "origin")  # a cohort's own columns
@@ -44,6 +48,9 @@ def read_manifest(
     similar_ids: str | None = None,
     ignore: Sequence[str] | str = (),
     keep: Sequence[str] | str = (),
+    covariates: Sequence[str] | str = (),
+    where: Where | None = None,
+    match: Match | None = None,
 ) -> Cohort:
     """Read a table with one row for each file.
 
@@ -80,6 +87,10 @@ def read_manifest(
         Columns to leave out.
     keep
         Suspect columns that you vouch for.
+    covariates
+        Columns to allow for, besides those that are recognised as saying who, where, when or how.
+    where, match
+        As for ``Cohort.where`` and ``Cohort.match``.
 
     Returns
     -------
@@ -96,7 +107,7 @@ def read_manifest(
     <Cohort 'table': 3 recordings, 2 subjects (1 'HC', 1 'PD')>
     """
     user = UserTable(Options(**locals()), lists_files=True)
-    return _cohort(user, user.rest)
+    return _cohort(user, user.rest).where(where).match(match)
 
 
 @remembered
@@ -125,10 +136,13 @@ def read_features(
     similar_ids: str | None = None,
     ignore: Sequence[str] | str = (),
     keep: Sequence[str] | str = (),
+    covariates: Sequence[str] | str = (),
+    where: Where | None = None,
+    match: Match | None = None,
 ) -> Cohort:
     """Read a table of ready features, with any number of rows for each subject.
 
-    Every numeric column is a feature, except ids and the standard ones (``age``, ``sex``, ``device``, ...).
+    Every numeric column is a feature, except ids, covariates and clinical scores.
 
     Parameters
     ----------
@@ -136,7 +150,7 @@ def read_features(
         Delimited text, ARFF, a workbook, Parquet or a DataFrame, with the columns ``subject`` and ``label``.
     sheet, file, subject, subject_pattern, label, label_pattern, positive, pair, session, age, sex, device, task
         As for ``read_manifest``.
-    columns, missing, fill_down, skip_missing, empty_label, similar_ids, ignore
+    columns, missing, fill_down, skip_missing, empty_label, similar_ids, ignore, covariates, where, match
         As for ``read_manifest``.
     decimal
         The decimal mark of columns that do not show it: ``point``, ``comma`` or ``both``.
@@ -155,24 +169,25 @@ def read_features(
     ['x0', 'x2']
     """
     user = UserTable(Options(**locals()), lists_files=False)
-    features, left_out, faults = read_feature_columns(user)
-    cohort = _cohort(user, [name for name, reason in left_out.items() if reason == "text"], features, faults)
-    return replace(cohort, left_out=left_out, table_key=table_key(user, features))
+    features, faults = read_feature_columns(user)
+    cohort = _cohort(user, [name for name in user.rest if name not in features], features, faults)
+    return replace(cohort, table_key=table_key(user, features)).where(where).match(match)
 
 
 def _cohort(
     user: UserTable, extras: list[str], features: pd.DataFrame | None = None, faults: Sequence[str] = ()
 ) -> Cohort:
     """``extras`` are the columns without a role that the recordings keep."""
-    rows = dict(user.standard.items())
+    rows, headers = dict(user.standard.items()), dict(user.roles)
     for name in extras:
-        key = f"table_{header_key(name)}" if header_key(name) in _RESERVED else header_key(name)
+        cells = user.table.text(name)
+        codes = MISSING - _MAY_BE_MEANT | {code.lower() for code in user.declared.codes(name)}
+        cells = cells.mask(cells.str.lower().isin(codes), "")
+        key = _key(name, cells, rows)
         if key in rows:
             user.note(f"Left out column '{name}', since another is named almost alike.")
             continue
-        cells = user.table.text(name)
-        codes = MISSING - _MAY_BE_MEANT | {code.lower() for code in user.declared.codes(name)}
-        rows[key] = cells.mask(cells.str.lower().isin(codes), "")
+        rows[key], headers[key] = cells, name
     cohort = make_cohort(
         pd.DataFrame(rows),
         name=user.name,
@@ -181,9 +196,23 @@ def _cohort(
         folder=user.folder if user.lists_files else None,
         table=features,
         keep=user.keep,
+        covariates=[key for key, header in headers.items() if header in user.covariates],
+        headers=headers,
         source=user.source,
         faults=[*user.faults, *faults],
         notes=user.table.notes,
         remedy=user.remedy,
     )
+    cohort = replace(cohort, left_out={**cohort.left_out, **dict.fromkeys(user.ignored, IGNORED)})
     return replace(cohort, dropped=pd.concat(user.skipped)) if user.skipped else cohort
+
+
+def _key(name: str, cells: pd.Series, taken: Collection[str]) -> str:
+    """A column's name in the cohort. ``Edad`` is the age, if the table has no other and its values can be ages."""
+    role, key = standard_role(name), header_key(name)
+    if role and role not in taken:
+        clean = clean_sex if role == "sex" else clean_number
+        values, faults = clean(cells.rename(role), name)
+        if not faults and values.notna().any():
+            return role
+    return f"table_{key}" if key in _RESERVED or key in KNOWN else key

@@ -11,12 +11,14 @@ import pandas as pd
 from vfml.datasets.cells import DECIMAL_MARKS, DITTO, header_key, row_fault, rows_named, setting, some
 from vfml.datasets.cohort import NoLabels, find_file
 from vfml.datasets.columns import KNOWN, NUMBERS, as_list, clean_text, role_of
+from vfml.datasets.criteria import Match, Where
 from vfml.datasets.extra_rows import is_redcap, merge_redcap_rows, without_totals
 from vfml.datasets.identity import disagreeing, id_skeletons
 from vfml.datasets.missing_codes import Declared
 from vfml.datasets.named_cells import find_column
 from vfml.datasets.path_templates import fill_template, find_template
 from vfml.datasets.tables import open_table
+from vfml.datasets.vocabulary import Kind, kind_by_name, names_a_person
 from vfml.errors import InputError, require_choice, suggest
 
 Names = Sequence[str] | str
@@ -29,7 +31,6 @@ _LIKELY = {  # only ever offered in a message
     "path": r".*(file|path|wav|audio|recording).*|name",
     "session": r".*(take|visit|time|date|event|trial|rep|instance|phase|condition|sheet).*",
 }
-_PERSON = re.compile(r"(subject|speaker|participant|patient|person|proband)_?(id|no|nr|number|code|name)?|mrn")
 _LEAST_PEOPLE = 6  # with fewer values, such a column is a group
 _OF_THE_PERSON = ("label", "pair", "age", "sex")
 _MOST_LISTED_VALUES = 10
@@ -61,6 +62,9 @@ class Options:
     similar_ids: str | None
     ignore: Names
     keep: Names
+    covariates: Names
+    where: Where | None
+    match: Match | None
     channel: str | None = None
     fps: str | None = None
     path_template: str | None = None
@@ -90,7 +94,8 @@ class UserTable:
 
     Attributes: ``standard`` has the columns with a role under its name, as text. ``table`` has every column, with
     the same rows, and ``rest`` names those without a role. ``ignored`` has the columns of ``dataset.ignore``, and
-    ``skipped`` the recordings of ``dataset.skip_missing``, as for ``Cohort.dropped``.
+    ``covariates`` those of ``dataset.covariates``. ``skipped`` has the recordings of ``dataset.skip_missing``, as for
+    ``Cohort.dropped``.
     """
 
     def __init__(self, options: Options, *, lists_files: bool) -> None:
@@ -121,6 +126,7 @@ class UserTable:
         self._apply_patterns()
         self._spread_over_subjects()
         self._settle_gaps()
+        self.covariates = self._named_covariates()
         self.rest = self._rest()
         self.faults += self._better_subject_column()
 
@@ -299,16 +305,31 @@ class UserTable:
             self.skipped.append(skipped.set_axis([file or f"row {row}" for row, file in files.items()]))
             self.leave_out(is_lacking, reason)
 
+    def _named_covariates(self) -> list[str]:
+        names = [self._column(name, "covariates") for name in as_list(self.options.covariates)]
+        for name in names:
+            if name in self.ignored:
+                raise InputError(
+                    f"{self.source}: column '{name}' is in dataset.covariates and dataset.ignore. Choose one."
+                )
+            if name in (self.roles.get(role) for role in ("subject", "label", "path", "pair")):
+                raise InputError(
+                    f"{self.source}: column '{name}' gives the subject, label, pair or file, so it cannot be a "
+                    "covariate. Take it out of dataset.covariates."
+                )
+        return list(dict.fromkeys(names))
+
     def _rest(self) -> list[str]:
         """The columns without a role. One that has no header, or a role's name without the role, is only noted."""
         used = {*self.roles.values(), *self.ignored}
         rest = [name for name in self.table.columns if name not in used]
+        doubtful = [name for name in rest if name not in self.covariates]
         has_header = len(self.table.unnamed) < len(self.table.columns)
         unnamed = set(self.table.unnamed if has_header else ()) - {header_key(name) for name in self.keep}
         reasons = {
-            "with no header": [name for name in rest if name in unnamed],
+            "with no header": [name for name in doubtful if name in unnamed],
             "since another column has that role": [
-                name for name in rest if role_of(name) or header_key(name) in self.roles
+                name for name in doubtful if role_of(name) or header_key(name) in self.roles
             ],
         }
         for reason, names in reasons.items():
@@ -318,16 +339,17 @@ class UserTable:
         return [name for name in rest if name not in dropped]
 
     def _better_subject_column(self) -> list[str]:
-        """A counter of rows was taken for the subject, if it never repeats and a column like ``patient_id`` does."""
-        names = [name for name in self.rest if _PERSON.fullmatch(header_key(name))]
-        if "subject" in self.keep or not names or not self.standard["subject"].is_unique:
+        """A counter was taken for the subject, if a column like ``patient_id`` gathers its values into fewer people."""
+        if "subject" in self.keep:
             return []
-        for name in names:
+        identifiers = (name for name in self.rest if kind_by_name(name) is Kind.IDENTIFIER)
+        for name in filter(names_a_person, identifiers):
             people = clean_text(self.table.text(name), "subject")
-            if _LEAST_PEOPLE <= people.nunique() < people.count():
+            both = pd.DataFrame({"subject": self._clean("subject"), "person": people}).dropna().drop_duplicates()
+            if both["subject"].is_unique and _LEAST_PEOPLE <= people.nunique() < len(both):
                 return [
-                    f"{self.source}: each row has its own subject, but '{name}' names only {people.nunique()} people. "
-                    f"Add {setting('subject', name)} or, if each row is another person, "
+                    f"{self.source} has {len(both)} subjects, but '{name}' names only {people.nunique()} people. "
+                    f"Add {setting('subject', name)} or, if each subject is another person, "
                     f"{self.options.adding('keep', 'subject')}."
                 ]
         return []

@@ -3,7 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from vfml.datasets.cohort import Cohort
+from vfml.datasets.columns import clean_text
+from vfml.datasets.other_columns import IGNORED, as_numbers
 from vfml.datasets.simulation import SIMULATED
 from vfml.datasets.sources import CohortLike, as_cohort
 from vfml.engine import Engine
@@ -15,8 +20,11 @@ from vfml.evaluation.matching import Matching, matched_in_words
 from vfml.evaluation.units import Units
 from vfml.features.base import Examples, Extractor
 from vfml.features.extraction import Extraction, extract, extractor_for, file_faults
+from vfml.stats.ranks import auc
 
 _WORTH_A_WARNING = 0.7  # an AUC that is commonly called acceptable for a diagnostic test
+_MOST_FEATURES_SHOWN = 50
+_WITH_A_ROLE = ("pair", "session", "channel", "fps", "spl_slope", "spl_offset_db")
 
 
 @dataclass(repr=False)
@@ -108,13 +116,46 @@ def _describe(examples: Examples, check: Check) -> None:
     check.lines += [class_table(examples, covariates).to_string(index=False), ""]
     check.lines += [f"{role}: {names}" for role, names in column_roles(examples, covariates).items()]
     if covariates.separation.empty:
-        check.lines.append("No age, sex or device is given, so confounders cannot be checked.")
+        check.lines.append("No age, sex, device or other covariate is given, so confounders cannot be checked.")
     else:
         check.lines.append("Confounders, each one's own AUC:")
-    for name, auc in covariates.separation.items():
-        warning = "  differs between the classes" if auc >= _WORTH_A_WARNING else ""
-        check.lines.append(f"  {name:<18}{auc:.2f}{warning}")
+    for name, strength in covariates.separation.items():
+        warning = "  differs between the classes" if strength >= _WORTH_A_WARNING else ""
+        check.lines.append(f"  {name:<17} {strength:.2f}{warning}")
+    check.lines += _other_columns(examples, covariates)
     matching = Matching(covariates)
     if matching.on:
         too_few = "" if matching.enough else ", too few for a matched AUC"
         check.lines.append(f"Comparisons {matched_in_words(matching.on)}: {matching.count:,}{too_few}")
+
+
+def _other_columns(examples: Examples, covariates: Covariates) -> list[str]:
+    """A line for each column of the user's that is no covariate: its own AUC, and its role."""
+    cohort, units = examples.cohort, covariates.units
+    roles = {name: f"left out: {reason}" for name, reason in cohort.left_out.items() if reason != IGNORED}
+    roles |= {name: "not a covariate" for name in _WITH_A_ROLE if cohort.has(name) and name not in cohort.covariates}
+    found = {name: cohort.find(name) for name in roles}
+    table = pd.DataFrame({name: _numbers_or_text(column) for name, column in found.items() if column is not None})
+    strengths = Covariates(units, table, tuple(roles)).strengths if roles else pd.Series(dtype=float)
+    strengths = strengths.reindex(list(roles), fill_value=0.5).sort_values(ascending=False, kind="stable")
+    lines = [f"  {name:<17} {strength:.2f}  {roles[name]}" for name, strength in strengths.items()]
+    if cohort.table is not None:
+        features = _feature_strengths(examples, units)
+        lines += [f"  {name:<17} {strength:.2f}  feature" for name, strength in features[:_MOST_FEATURES_SHOWN].items()]
+        if len(rest := features[_MOST_FEATURES_SHOWN:]):
+            lines.append(f"  {len(rest):,} more features, none above {rest.max():.2f}")
+    return ["Other columns, each one's own AUC:", *lines] if lines else []
+
+
+def _numbers_or_text(column: pd.Series) -> pd.Series:
+    """An empty cell of text is a value too: only patients have a diagnosis."""
+    numbers = as_numbers(column)
+    return clean_text(column).fillna("") if numbers is None else numbers
+
+
+def _feature_strengths(examples: Examples, units: Units) -> pd.Series:
+    """The AUC of each feature's means for the class that it tells best, in whichever direction; the strongest first."""
+    means = examples.features.groupby(units.of_recording).mean()
+    values = means.fillna(means.median()).fillna(0).to_numpy(float).T  # (features, units)
+    aucs = np.array([auc(values, truth > 0, units.weights) for truth in units.target.truths(units.y)])
+    return pd.Series(0.5 + np.abs(aucs - 0.5).max(axis=0), means.columns).sort_values(ascending=False, kind="stable")

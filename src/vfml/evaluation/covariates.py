@@ -11,7 +11,6 @@ from vfml.features.base import Examples
 from vfml.stats.ranks import auc
 from vfml.stats.terms import Terms
 
-_RECOGNISED = ("age", "sex", "device")
 _MOST_VALUES = 200  # of a category; the rarer ones count as one
 _BEYOND_CHANCE_SD = 3.0
 _NEARLY_PARTED_AUC = 0.95
@@ -44,9 +43,8 @@ class Covariates:
     @classmethod
     def of(cls, examples: Examples, units: Units) -> "Covariates":
         cohort = examples.cohort
-        given = [
-            name for name in dict.fromkeys([*_RECOGNISED, units.by, units.held_out_by]) if name and cohort.has(name)
-        ]
+        names = dict.fromkeys([*cohort.covariates, units.by, units.held_out_by])
+        given = [name for name in names if name and cohort.has(name)]
         measured = examples.facts.drop(columns=given, errors="ignore")
         return cls(units, cohort.recordings[given].join(measured), tuple(given))
 

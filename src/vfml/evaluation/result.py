@@ -301,6 +301,8 @@ def _column_to_hold_out(examples: Examples, cv: CV) -> str | None:
     recordings, name = examples.cohort.recordings, examples.cohort.name
     if cv.group is None:
         return None
+    if cv.group not in recordings and find_column(examples.features.columns, cv.group):
+        raise InputError(f"cv.group={cv.group} is a feature of '{name}'. Add it to dataset.covariates.")
     if cv.group not in recordings:
         raise InputError(f"cv.group={cv.group} names no column of '{name}'. {suggest(cv.group, recordings.columns)}")
     values = recordings[cv.group].replace("", np.nan)

@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from vfml.datasets import columns
-from vfml.datasets.cells import row_fault
+from vfml.datasets.cells import header_key, row_fault
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.manifest import read_manifest
 from vfml.datasets.missing_codes import NINES
+from vfml.datasets.other_columns import as_numbers
 from vfml.datasets.sources import CohortLike, cohort_of_files, with_absent_files
 from vfml.datasets.tables import find_column, read_table, table_to_numbers
 from vfml.engine import Engine
@@ -109,10 +110,19 @@ def cohort_for(model: Model, source: CohortLike) -> Cohort:
 def examples_for(model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None) -> Examples:
     """The cohort measured with the model's own settings, which are not settled again."""
     if cohort.table is not None:
-        found = _feature_columns(model, cohort.table, cohort.name)
-        table = cohort.table[found].set_axis(model.features, axis=1)
-        return extract(replace(cohort, table=table))
+        return extract(_with_features_of(model, cohort, cohort.table))
     return _inspected(model, cohort, cache, engine, keep_going=False).examples()
+
+
+def _with_features_of(model: Model, cohort: Cohort, table: pd.DataFrame) -> Cohort:
+    """A model may have been trained on a column that is no feature by default, such as ``UPDRS`` or ``Edad``."""
+    known = set(map(header_key, table.columns))
+    set_aside = {name: cohort.find(name) for name in model.features if header_key(name) not in known}
+    numbers = {name: as_numbers(column) for name, column in set_aside.items() if column is not None}
+    table = table.assign(**{name: column for name, column in numbers.items() if column is not None})
+    table = table[_feature_columns(model, table, cohort.name)].set_axis(model.features, axis=1)
+    left_out = {name: reason for name, reason in cohort.left_out.items() if find_column(numbers, name) is None}
+    return replace(cohort, table=table, left_out=left_out)
 
 
 def _inspected(

@@ -7,6 +7,8 @@ from typing import ClassVar
 
 import numpy as np
 
+from vfml.datasets.cells import setting
+from vfml.datasets.class_names import positive_by_words, without_guess
 from vfml.datasets.cohort import Cohort
 from vfml.datasets.sources import CohortLike, as_cohort
 from vfml.engine import Engine
@@ -105,7 +107,9 @@ def validate(
 
 def measure_external(model: Model, cohort: Cohort, cache: Path | str | None, engine: Engine | None) -> Examples:
     """The cohort as the model sees it, with its classes in the model's order. Copies stop the test."""
-    examples = examples_for(model, replace(cohort, classes=_matching_classes(model, cohort)), cache, engine)
+    classes = _matching_classes(model, cohort)
+    notes = without_guess(cohort.notes)  # the model says which class is positive
+    examples = examples_for(model, replace(cohort, classes=classes, notes=notes), cache, engine)
     faults = training_copies(examples, model.fingerprints, model.sketches)
     if examples.extractor is None:
         faults += copied_rows(examples)
@@ -137,13 +141,27 @@ def validate_examples(model: Model, examples: Examples, permutations: int | None
 
 
 def _matching_classes(model: Model, cohort: Cohort) -> tuple[str, ...]:
-    """The cohort's classes in the model's order: by name, or else positive for positive."""
+    """The cohort's classes in the model's order: by name, by their words, or positive for positive. Never a guess."""
     spelt = {name.casefold(): name for name in cohort.classes}
     if spelt.keys() == {name.casefold() for name in model.classes}:
         return tuple(spelt[name.casefold()] for name in model.classes)
-    if len(spelt) == len(model.classes) == 2:
-        return cohort.classes
-    raise InputError(
-        f"The model knows the classes {', '.join(model.classes)}, and '{cohort.name}' has {', '.join(cohort.classes)}. "
-        "Use the same labels, or name the positive class with dataset.positive."
+    both = (
+        f"The model knows the classes {', '.join(model.classes)}, and '{cohort.name}' has {', '.join(cohort.classes)}."
     )
+    if not len(spelt) == len(model.classes) == 2:
+        raise InputError(f"{both} Use the same labels, or name the positive class with dataset.positive.")
+    of_model, of_cohort = positive_by_words(model.classes), positive_by_words(cohort.classes)
+    if not (of_model and of_cohort):  # where both are, disorder stands for disorder, whichever is called positive
+        of_model = model.classes[1] if model.positive_given else of_model
+        of_cohort = cohort.classes[1] if cohort.positive_given else of_cohort
+    if of_model is None:
+        raise InputError(
+            f"{both} Nothing says which of the model's is the disorder. Give this cohort the model's labels, "
+            "or train again with dataset.positive."
+        )
+    if of_cohort is None:
+        raise InputError(
+            f"{both} Nothing says which of these stands for '{of_model}'. "
+            f"Add {' or '.join(setting('positive', name) for name in cohort.classes)}."
+        )
+    return cohort.classes if model.classes.index(of_model) == cohort.classes.index(of_cohort) else cohort.classes[::-1]

@@ -50,6 +50,7 @@ def fit_final(result: Result) -> tuple[Model, pd.DataFrame]:
         familiar=Familiar.of(examples.features.groupby(level=0).mean(), conditions_of(examples)),
         fingerprints=sorted({key for keys in examples.fingerprints.values() for key in keys}),
         simulated=result.simulated,
+        positive_given=examples.cohort.positive_given,
         adjustment=result.adjustment,
         trained_auc=result.auc,
         sketches=training_sketches(examples),

@@ -25,6 +25,7 @@ from vfml.notebook import Summarised
 from vfml.prediction.mlmodel import write_mlmodel
 from vfml.prediction.novelty import Familiar, conditions_of
 from vfml.store.files import load_arrays, read_versioned, save_arrays, write_json
+from vfml.store.runs import CONFIG, read_config
 
 FORMAT_VERSION = 1
 EVERYONE = ""
@@ -76,6 +77,8 @@ class Model(Summarised):
     """Of the training recordings, so that an external test can refuse them."""
     simulated: bool
     adjustment: Adjustment = dataclasses.field(default_factory=Adjustment)
+    positive_given: bool = False
+    """Whether the user named the positive class, which ``validate`` can then rely on."""
     trained_auc: float | None = None
     """Cross-validated in the training cohort, for an external test to be set against."""
     folder: Path | None = None
@@ -134,6 +137,9 @@ class Model(Summarised):
         if "trained_auc" not in about:  # the first release kept it only beside the model
             beside = folder.parent / "metrics.json"
             about["trained_auc"] = read_versioned(beside, FORMAT_VERSION)["auc"]["value"] if beside.exists() else None
+        if "positive_given" not in about:  # the same holds for this
+            dataset = read_config(folder.parent).get("dataset") if (folder.parent / CONFIG).exists() else None
+            about["positive_given"] = isinstance(dataset, dict) and dataset.get("positive") is not None
         stored = about["extractor"]
         try:
             needed = _skops().get_untrusted_types(file=folder / "estimator.skops")
