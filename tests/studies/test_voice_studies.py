@@ -112,7 +112,7 @@ def test_the_one_class_detector_accepts_only_what_lies_near_oedema():
     table["label"] = table["label"].replace("control", "healthy")
     cohort = vfml.read_features(table, keep=["x0", "x1", "x2"])
     found = edema.comparisons(evaluate(cohort, VQ(words=2))).metrics["comparisons"]
-    aucs = {name: own["table_one_class"]["auc"]["value"] for name, own in found.items()}
+    aucs = {name: own["table_one_class"]["auc"].value for name, own in found.items()}
     # Paresis is as far from the codebook as health is, so half of all patients are told apart, and half by chance.
     assert aucs == pytest.approx({"target_healthy": 1, "target_all": 1, "any_healthy": 0.75}, abs=0.1)
 

@@ -93,6 +93,6 @@ def test_a_study_recovers_the_planted_signs_and_refits_its_baselines(examples):
     betas = tables(coefficient_table(result))["table5"].set_index("feature")["beta_mean"]
     assert betas["spl_db_skew"] < 0 < betas["norm_spl_db_skew"]
     assert "table4_pairs" in tables(group_table(result))
-    aucs = {name: found["auc"]["value"] for name, found in baselines(result).metrics["baselines"].items()}
+    aucs = {name: found["auc"].value for name, found in baselines(result).metrics["baselines"].items()}
     # Skewness of SPL is planted; CPP and H1-H2 are not.
     assert min(aucs["phonotrauma_index"], aucs["subject_lasso"]) > 0.75 > aucs["nonphonotraumatic_index"]
