@@ -45,6 +45,7 @@ def clinical_cohort(
     source: object = None,
     flaws: pd.Series | None = None,
     listed: pd.Series | None = None,
+    keep: Sequence[str] | str = (),
 ) -> Cohort:
     """A cohort of the healthy speakers and the patients who have one of ``diagnoses``. The others are counted.
 
@@ -86,7 +87,7 @@ def clinical_cohort(
         positive=positive,
         labelled=label is not None,
         folder=folder,
-        keep=["subject"],
+        keep=["subject", *as_list(keep)],
         source=source or folder,
     )
     return with_dropped(cohort, rows.assign(reason=reasons)[reasons.notna()], folder)

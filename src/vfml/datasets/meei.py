@@ -25,6 +25,7 @@ def read_meei(
     diagnoses: Sequence[str] | str = (),
     label: str | None = "label",
     positive: str | None = None,
+    keep: Sequence[str] | str = (),
 ) -> Cohort:
     """``{NORM,PATHOL}/{AH,RAINBOW}/*.NSP`` below ``path``, in any case, described by ``KAYCDALL.TXT``.
 
@@ -57,7 +58,7 @@ def read_meei(
         )
     rows = rows.join(_read_visits(table), on="session").set_axis(rows.index + 1)
     rows["subject"] = rows["subject"].fillna(rows["session"])
-    return clinical_cohort(rows, folder, name="meei", diagnoses=diagnoses, label=label, positive=positive)
+    return clinical_cohort(rows, folder, keep=keep, name="meei", diagnoses=diagnoses, label=label, positive=positive)
 
 
 def _read_visits(path: Path) -> pd.DataFrame:

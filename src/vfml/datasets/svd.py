@@ -45,6 +45,7 @@ def read_svd(
     diagnoses: Sequence[str] | str = (),
     label: str | None = "label",
     positive: str | None = None,
+    keep: Sequence[str] | str = (),
 ) -> Cohort:
     """Files such as ``1580-a_n.nsp`` anywhere below ``path``, with the database's table.
 
@@ -86,6 +87,7 @@ def read_svd(
     return clinical_cohort(
         rows,
         folder,
+        keep=keep,
         name="svd",
         diagnoses=diagnoses,
         label=label,

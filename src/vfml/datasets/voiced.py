@@ -24,7 +24,12 @@ _LINE = re.compile(r"^([^:\t\n]+):[ \t]*(.*)$", re.MULTILINE)
 
 @remembered
 def read_voiced(
-    path: Path | str, *, diagnoses: Sequence[str] | str = (), label: str | None = "label", positive: str | None = None
+    path: Path | str,
+    *,
+    diagnoses: Sequence[str] | str = (),
+    label: str | None = "label",
+    positive: str | None = None,
+    keep: Sequence[str] | str = (),
 ) -> Cohort:
     """One WFDB record per speaker (``voice001.hea`` and ``.dat``), each described by its ``voice001-info.txt``."""
     folder = Path(path)
@@ -39,7 +44,7 @@ def read_voiced(
     rows = pd.DataFrame([{"path": record, "subject": record.stem} | fields for record, fields in described.items()])
     rows["label"] = rows["diagnosis"].where(rows["diagnosis"] == HEALTHY, PATHOLOGICAL)
     rows.index += 1
-    return clinical_cohort(rows, folder, name="voiced", diagnoses=diagnoses, label=label, positive=positive)
+    return clinical_cohort(rows, folder, keep=keep, name="voiced", diagnoses=diagnoses, label=label, positive=positive)
 
 
 def _read_info(path: Path) -> dict[str, str]:

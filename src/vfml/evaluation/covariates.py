@@ -11,6 +11,7 @@ from vfml.features.base import Examples
 from vfml.stats.ranks import auc
 from vfml.stats.terms import Terms
 
+_LEAST_MEASURED = 5  # recordings; a condition that fewer show has not been checked
 _MOST_VALUES = 200  # of a category; the rarer ones count as one
 _BEYOND_CHANCE_SD = 3.0
 _NEARLY_PARTED_AUC = 0.95
@@ -45,7 +46,7 @@ class Covariates:
         cohort = examples.cohort
         names = dict.fromkeys([*cohort.covariates, units.by, units.held_out_by])
         given = [name for name in names if name and cohort.has(name)]
-        measured = examples.facts.drop(columns=given, errors="ignore")
+        measured = examples.facts.drop(columns=given, errors="ignore").dropna(axis=1, thresh=_LEAST_MEASURED)
         return cls(units, cohort.recordings[given].join(measured), tuple(given))
 
     def only(self, *names: str) -> "Covariates":
