@@ -66,6 +66,7 @@ def test_svd_takes_speakers_and_ages_from_its_table(svd):
 
 def test_svd_chooses_vowels_and_diagnoses(svd):
     assert set(read_svd(svd, vowel=["a", "i_h"]).recordings["task"]) == {"a_n", "i_h"}
+    assert read_svd(svd, vowel=["a", "i_h"]).covariates == (*read_svd(svd).covariates, "task")
     assert list(read_svd(svd, diagnoses="reinke odem").recordings["session"]) == ["1", "2", "3"]
     classes = read_svd(svd, diagnoses=["Reinke", "laryngitis"], label="diagnosis").recordings
     assert dict(zip(classes["session"], classes["label"], strict=True)) == {

@@ -63,7 +63,7 @@ def test_names_decide_the_role():
 
 
 @pytest.mark.parametrize(
-    ("age", "sex"), [("Patient age", "Sexo"), ("Edad", "PatientSex"), ("Age at visit", "Sex (0=m)")]
+    ("age", "sex"), [("Patient age", "Sexo"), ("Edad", "PatientSex"), ("Age at visit", "Sex (f=0, m=1)")]
 )
 def test_age_and_sex_get_their_roles_under_other_names(age, sex):
     cohort = read_features(people(**{age: 50 + 10 * NOISE, sex: np.arange(40) % 2}))
@@ -74,6 +74,7 @@ def test_age_and_sex_get_their_roles_under_other_names(age, sex):
 def test_values_betray_counters_years_rates_and_codes():
     random = np.random.default_rng(0)
     table = people(
+        **{f"x{number}": NOISE + number for number in range(3, 12)},
         X=random.permutation(40) * 3,
         a=np.r_[1:21, 101:121],
         b=np.r_[1:21, 1:21],
@@ -83,14 +84,24 @@ def test_values_betray_counters_years_rates_and_codes():
         f=random.choice([16000, 44100], 40),
         g=random.integers(1, 4, 40),
         breathiness=random.integers(0, 100, 40),
+        R=random.integers(0, 4, 40),
+        hospital_number=random.permutation(40) + 7,
         roughness=NOISE,
-        tally=random.integers(80, 200, 40),
+        kq=random.integers(20, 80, 40),
+        h=random.choice([22.05, 44.1], 40),
+        Imax=random.integers(80, 110, 40),
         num_voice_breaks=random.integers(0, 3, 40),
     )
     cohort = read_features(table)
-    assert list(cohort.table) == ["x0", "x1", "x2", "roughness", "tally", "num_voice_breaks"]
-    assert cohort.covariates == ("e", "f", "g")
-    assert [pd.api.types.is_numeric_dtype(cohort.recordings[name]) for name in cohort.covariates] == [True, True, False]
+    assert list(cohort.table)[12:] == ["roughness", "Imax", "num_voice_breaks"]
+    assert cohort.notes[0].startswith("Column 'kq' is left out")
+    assert cohort.covariates == ("e", "f", "g", "h")
+    assert list(cohort.recordings.select_dtypes("number")) == ["e", "f"]
+
+
+def test_a_long_numbered_series_is_a_vector_unless_it_is_a_questionnaire():
+    table = people(**{f"{stem}_{number}": NOISE + number for stem in ("level", "vhi") for number in range(1, 11)})
+    assert list(read_features(table).table)[3:] == [f"level_{number}" for number in range(1, 11)]
 
 
 def test_what_never_varies_within_a_subject_is_no_measure():
@@ -166,6 +177,7 @@ SWAPPED = np.where(np.isin(np.arange(40), [3, 30]), ~ILL, ILL)
     "column",
     [
         SWAPPED * 1,
+        np.where(ILL & (NOISE > -0.5), np.rint(20 + 5 * NOISE), 0),
         SWAPPED + 0.03 * NOISE,
         np.where(ILL & (NOISE > -1), 20 + 5 * NOISE, 0),
         np.where(SWAPPED, NOISE, np.nan),
@@ -173,7 +185,7 @@ SWAPPED = np.where(np.isin(np.arange(40), [3, 30]), ~ILL, ILL)
     ],
 )
 def test_a_column_that_nearly_gives_the_label_away_stops_the_run(column):
-    table = people(kq=column, zb=column, other=1.0)
+    table = people(kq=column, zb=column, other=0.5)
     with pytest.raises(InputError, match=r"'kq'.*Likewise 'zb'.*dataset.ignore='\[other,kq,zb\]'"):
         stop_for_leaks(table, ignore="other")
     for remedy in refusal(stop_for_leaks, table, "chance cannot explain"):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from vfml.datasets.cells import Numbers, header_key, read_numbers, setting, some
-from vfml.datasets.column_kinds import no_measures
+from vfml.datasets.column_kinds import no_measures, possible_measures
 from vfml.datasets.missing_codes import Declared, find_codes
 from vfml.datasets.named_cells import Table
 from vfml.datasets.other_columns import as_years
@@ -15,7 +15,6 @@ from vfml.datasets.vocabulary import Kind, kind_by_name
 from vfml.store.keys import table_digest
 
 _NEARLY_A_NUMBER = r"[(<>~+-]? ?\d[\d.,]* ?([)%-]|(?!days)[A-Za-z]{1,4})?"  # (1.5), 1.5-, 3 Hz beside 3 kHz
-_MAY_BE_FEATURES = (None, Kind.MEASURE, Kind.RATING_IF_COARSE, Kind.IDENTIFIER_IF_WHOLE)
 _LONG_FORM = {"variable", "name", "measure", "parameter", "feature", "key", "metric"}
 _MOST_LISTED_VALUES = 10
 
@@ -23,7 +22,8 @@ _MOST_LISTED_VALUES = 10
 def read_feature_columns(user: UserTable) -> tuple[pd.DataFrame, list[str]]:
     """The features, indexed by row, and the faults."""
     kept = {header_key(name) for name in user.keep}
-    names = [name for name in user.rest if header_key(name) in kept or kind_by_name(name) in _MAY_BE_FEATURES]
+    possible = possible_measures(user.rest)
+    names = [name for name in user.rest if name in possible or header_key(name) in kept]
     of_roles = {role: user.roles[role] for role in ("age", "sex") if role in user.roles}  # these stay covariates too
     names += [name for role, name in of_roles.items() if kept & {role, header_key(name)}]
     names = [name for name in names if name not in user.covariates]

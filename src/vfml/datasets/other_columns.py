@@ -85,6 +85,12 @@ class OtherColumns:
                 f"Column {some(restating)} follows the label, so it is taken to restate it and is not allowed for. "
                 f"If it says who was recorded, where or how, add {offer}."
             )
+        unknown = [header for header, reason in sorted_out.left_out.items() if reason == UNKNOWN_NUMBER]
+        if unknown and not has_files:
+            sorted_out.notes.append(
+                f"Column {some(unknown)} is left out, since neither its name nor its values are like a measure's. "
+                "If it is one, name it in dataset.keep. If it says who, where or how, name it in dataset.covariates."
+            )
         return sorted_out
 
     def _add(

@@ -47,8 +47,9 @@ _SEX = rf"""
 # Questionnaires and rating scales. They go before the measures, since `UPDRS speech` and `CAPE-V pitch` name both.
 _INSTRUMENTS = any_of("""
     [a-z]*updrs[a-z]* [a-z]?vhi[a-z]? handicap grbasi? girbas grb rbh capev hoehn[a-z]* yahr vrqol voiss vtds? vfi svhi
-    rsi rfs mmse moca bdi phq gad hads hamd madrs panss ymrs alsfrsr? edss nihss uhdrs pdq nmss scopa schwab ledd
-    likert perceptual perceived rater listener selfrat[a-z]+ selfreport[a-z]* questionnaire fragebogen cuestionario
+    rsi rfs mmse moca bdi phq gad hads hamd madrs panss ymrs alsfrsr? edss nihss uhdrs pdq nmss scopa schwab ledd eat
+    dhi gfi likert perceptual perceived rater listener selfrat[a-z]+ selfreport[a-z]* questionnaire fragebogen
+    cuestionario
 """)
 _MEASURES = any_of("""
     f[0-5] fo fhi flo h[124] pitch[a-z]* jit[a-z]* shim[a-z]* shdb s?[ap]pq rap ddp dda hnr nhr nne gne cpps?
@@ -56,45 +57,44 @@ _MEASURES = any_of("""
     loudness energy rms spl amplitude frequency pulses? periods? cycles? voiced unvoiced voicing pauses? breaks?
     syllables? words? phonation phonatory mpt vot ddk tremor glott[a-z]* quotient entropy rpde dfa ppe mdvp vti spi
     [fa]tri dvb dsh duv nvb nsh nuv pfr vam avqi abi dsi csid zcr crossings? semitones? vsa tqwt wavelet egg tilt slope
-    soundlevel embedding speechrate speakingrate articulation modulation centroid rolloff flatness flux
-    std stddev stdev sd skew skewness kurtosis percentile iqr variance coeff?
+    soundlevel embedding speechrate speakingrate articulation modulation centroid rolloff flatness flux gravity ratio
+    severityindex std stddev stdev sd skew skewness kurtosis percentile iqr variance coeff?
 """)
 _CLINICAL = any_of("""
     [a-z]*diagnos[a-z]* diag dx icd patholog[a-z]* patolog[a-z]* diseases?[a-z]* disorders? illness [a-z]*krank[a-z]*
     enfermedad maladie malattia doenca befund lesions? severity schweregrad severidad gravedad gravita severite
     symptom[a-z]* sintoma[a-z]* medicat[a-z]* medicac[a-z]* medika[a-z]* meds? drugs? levodopa ldopa dbs botox
-    treat[a-z]* tratamiento traitement therap[a-z]* terapia behandlung surgery surgical postop preop
-    hy hystage hyscale stage stadium estadio tnm subtype phenotype laterality prognosis
-    (at|of|since|from|age)onset onsetage (pd|ms|als)(duration|years) years(since|with|pd)
-    диагноз 诊断 診断 病程 진단
+    treat[a-z]* tratamiento traitement therap[a-z]* terapia behandlung surgery surgical postop preop hy hystage hyscale
+    stage stadium estadio tnm subtype phenotype laterality prognosis (at|of|since|from|age)onset onsetage
+    (pd|ms|als)(duration|years) years(since|with|pd) диагноз 诊断 診断 病程 진단
 """)
 _QUANTITIES = any_of(rf"""
-    {_AGE} age(months?|days?) yob birthyear geburtsjahr jahrgang bmi imc bodymass body(weight|height) packyears?
-    cigarettes? zigaretten sampl(e|ing)(rate|freq[a-z]*) srate abtast[a-z]+ muestreo echantillonnage bitrate bitdepth
-    dbfs (mic|microphone|mouth|recording)distance noise(floor|level) (room|ambient)noise background ambient hum hiss
-    reverb[a-z]* clipp(ed|ing) humidity temperature income (aufnahme|datei)(dauer|lange|pegel) filesize tsam
-    (smoking|education|school|schooling)years (n|num|of)(samples|frames) image(width|height) peak(db|level)
-    身高 体重 时长
+    {_AGE} age(months?|days?) yob birthyear geburtsjahr jahrgang bmi imc massindex body(weight|height) packs?(years?)?
+    cig(arette)?s? zigaretten sampl(e|ing)(rate|freq[a-z]*) srate abtast[a-z]+ muestreo echantillonnage bitrate
+    bitdepth dbfs (mic|microphone|mouth|recording)distance noise(floor|level) (room|ambient)noise background ambient
+    hum hiss (days|weeks|months)since reverb[a-z]* clipp(ed|ing) humidity temperature income
+    (aufnahme|datei)(dauer|lange|pegel) filesize tsam (smoking|edu|education|school|schooling)years
+    (n|num|of)(samples|frames) image(width|height) peak(db|level) 身高 体重 时长
 """)
 _CATEGORIES = any_of(rf"""
     {_SEX} (is)?(fe)?male age(group|band|range) altersgruppe sites?(id)? cent(er|re|ro)s?(id)? zentrum standort
-    hospital[a-z]* hopital ospedale clinic clinica clinique klinik institut[a-z]* location city country ciudad
-    pais sede lugar [a-z]*raum room booth sala salle cabin[ae] studio environment corpus dataset database batch
+    hospital[a-z]* hopital ospedale clinic clinica clinique klinik institut[a-z]* location city country ciudad pais
+    sede lugar [a-z]*raum room booth sala salle cabin[ae] studio environment corpus dataset database batch
     devices?(id)? [a-z]*gerat dispositivo appareil mic mi[ck]ro(ph|f)on[eo]? recorder (smart|tele|i)phone headset
-    equipment hardware handset manufacturer platform browser endoscope camera codec
-    operator examiner clinician interviewer technician untersucher
-    [a-z]*smok[a-z]* [a-z]*rauch[a-z]* fuma[a-z]* fumeur fumo taba[a-z]+ tobacco rok(er|en) nicotine vaping
-    alcohol[a-z]* alkohol[a-z]* alcool caffeine language [a-z]*sprache idioma langue lingua dialect accent nationality
-    ethnic[a-z]* race educat[a-z]* educacion escolaridad[e]? [a-z]*bildung occupation profess?ion[a-z]* beruf job
-    singer handedness marital menopaus[a-z]* tasks? aufgabe tarea tache stimulus protocol
-    курение 吸烟 喫煙 设备 医院
+    equipment hardware handset manufacturer platform browser endoscope camera codec scanner phonemodel operator
+    examiner clinician interviewer technician untersucher [a-z]*smok[a-z]* [a-z]*rauch[a-z]* fuma[a-z]* fumeur fumo
+    taba[a-z]+ tobacco rok(er|en) nicotine vaping alcohol[a-z]* alkohol[a-z]* alcool caffeine language [a-z]*sprache
+    idioma langue lingua dialect accent nationality ethnic[a-z]* race educat[a-z]* educacion escolaridad[e]?
+    [a-z]*bildung occupation profess?ion[a-z]* beruf job singer native hearing ses handedness marital menopaus[a-z]*
+    tasks? aufgabe tarea tache stimulus protocol курение 吸烟 喫煙 设备 医院
 """)
 _DATES = any_of("""
     dates? [a-z]*datum fecha dob birth[a-z]* born geburt[a-z]* nacimiento naissance nascita nascimento geboorte[a-z]*
     datetime timestamp (rec|recording|visit|exam|test|start|end)date дата 日期 日付
 """)
 _IDENTIFIERS = any_of(rf"""
-    ids? u?uid guid mrn ssn nhs identif[a-z]* kennung rowid rownames? rownum(ber)? unnamed serial counter lfd
+    ids? u?uid guid mrn ssn nhs identif[a-z]* kennung rowid rownames? rownum(ber)? unnamed serial counter lfd [ps]id
+    nhc
     ({_PERSON}|record|rec|study|sample|file|row|chart|session|visit|trial)(id|no|nr|num|number|nummer|code|index|name)
     accession barcode postcode zipcode ipaddress 编号 序号 番号 번호 номер
 """)
@@ -102,32 +102,38 @@ _IDENTIFIERS = any_of(rf"""
 # These decide only if the name says nothing else: `duration` is the recording's, and `vowel_duration` is a measure.
 _FILLERS = any_of(rf"""
     {_PERSON} of the in at de del du der la per rec record recording recorded aufnahme grabacion enregistrement audio
-    wav file sample signal clip total overall study test exam s sec secs seconds? ms min minutes? db hz khz cm mm m
-    kg lbs? px percent current baseline is has \d+
+    wav file sample signal clip total overall study test exam s sec secs seconds? ms min minutes? db hz khz cm mm m kg
+    lbs? px percent current baseline is has \d+
 """)
 _ALONE = {
     Kind.CLINICAL: any_of("""
         labels? class(es)? classe clase klasse groups? grp gruppe grupo groupe gruppo groep target outcome status
         health healthy controls? pd parkinsons? dysphonia dysphonic sick ill affected covid dose dosage binary
-        cough fever info truth ground
+        cough fever nodules? polyps? paralysis cancer on off info truth ground
     """),
     Kind.QUANTITY: any_of("""
-        durations? dur length len dauer lange duracion duree durata duracao duur levels? pegel nivel niveau livello gain
-        volume input distance abstand distancia samples frames size bytes height weight wt ht gewicht
+        durations? dur length len dauer lange duracion duree durata duracao duur levels? pegel nivel niveau livello
+        gain volume input distance abstand distancia samples frames size bytes height weight wt ht gewicht
         (korper)?gro(ss|s)e korpergewicht peso altura estatura talla poids taille altezza lengte years? yrs? jahre?
-        anos? annee anno old month hour time рост вес
+        anos? annee anno old months? days? hour time fs body mass рост вес
     """),
     Kind.CATEGORY: any_of(
         "source origin region lab place ort setting phone os format vowel vokal season weekday channels"
     ),
     Kind.IDENTIFIER: any_of("""
         idx index row name file filename recording visit take fold sheet trial repetition rep run order sequence seq
-        session record sample entry obs observation nummer numero codigo code key no nr num number sl sn
+        session record sample entry obs observation nummer numero codigo code key enroll?ment no nr num number sl sn
     """),
 }
 _RATINGS = any_of("""
     scores? scale ratings? grade grad grado points punkte puntuacion items? vas roughness breathiness asthenia strain
     hoarseness heiserkeit rauh?igkeit behauchtheit nasality intelligibility effort fatigue
+""")
+# These name no measure by themselves, but a count or a rounded value that has one of them is likely to be one.
+_HINTS = any_of("""
+    hz khz db[a-z]? st ms counts? n num number n(syll|pause)[a-z]* seg per [fi]?(min|max)(imum)? mean median avg average
+    range rate time duration length percent[a-z]* area pressure flow voice vocal speech vowels? stimm[a-z]* ton[a-z]*
+    [a-z]*frequenz frecuencia intensi[a-z]+ fonacion tmf voz voix voce features? feat signal
 """)
 # Whole names, as `header_key` spells them, that programs give their own columns.
 _OF_PROGRAMS = re.compile(
@@ -136,6 +142,9 @@ _OF_PROGRAMS = re.compile(
     r"|redcap_.*|repeat_instance|.*_complete|complete\?.*"
     r"|filter_\$|\$?casenum|primary(first|last)|imputation_|(pre|pgr|res|zre|sre|coo|lev|qcl|dis)_\d"  # SPSS
 )
+GRBAS_LETTERS = ("G", "R", "B", "A", "S", "H")
+"""The scales of GRBAS and RBH, which run from 0 to 3."""
+_LEGEND = re.compile(r"[(\[][^()\[\]]*=.*")  # as in Sex (f=1, m=2)
 _OF_OUR_EXPORTS = ("rate_hz", "band_hz", "bandwidth_hz")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\dA-Za-z_]+")
 _ID_OF_PERSON = re.compile(rf"(id|no|nr|num)?{_PERSON}(u?id|no|nr|num|number|nummer|code|name)?|mrn|[ps]id")
@@ -158,10 +167,16 @@ def kind_by_name(name: str) -> Kind | None:
 
 def standard_role(name: str) -> str | None:
     """``age`` or ``sex``, if a header such as ``Patient age`` or ``Sexo`` says just that."""
-    telling = [word for word in words_of(name) if not _FILLERS.fullmatch(word) and not _BESIDE_AGE.fullmatch(word)]
+    words = words_of(_LEGEND.sub("", name))
+    telling = [word for word in words if not _FILLERS.fullmatch(word) and not _BESIDE_AGE.fullmatch(word)]
     if len(telling) != 1:
         return None
     return "age" if _IS_AGE.fullmatch(telling[0]) else "sex" if _IS_SEX.fullmatch(telling[0]) else None
+
+
+def hints_at_measure(name: str) -> bool:
+    """Whether a header has a unit or a word that measures often have, as ``Imin`` and ``vocal range`` do."""
+    return any(map(_HINTS.fullmatch, words_of(name)))
 
 
 def names_a_person(name: str) -> bool:
@@ -172,6 +187,8 @@ def names_a_person(name: str) -> bool:
 _ANYWHERE = (
     (_INSTRUMENTS, Kind.CLINICAL),
     (any_of("sampl(e|ing)freq[a-z]* dbfs"), Kind.QUANTITY),  # beside `frequency` and `rms`, which name measures
+    (any_of("diagnos[a-z]* symptom[a-z]* medicat[a-z]*"), Kind.CLINICAL),  # as in `symptom frequency`
+    (any_of("bmi (smoking|alcohol)(frequency|intensity|period)"), Kind.QUANTITY),
     (_MEASURES, Kind.MEASURE),
     (_CLINICAL, Kind.CLINICAL),
     (_DATES, Kind.DATE),
@@ -185,11 +202,13 @@ _ANYWHERE = (
 
 @lru_cache(2**16)
 def _kind_by_name(name: str) -> Kind | None:
-    key, words = header_key(name), words_of(name)
+    key, words = header_key(name), words_of(_LEGEND.sub("", name))
     if _OF_PROGRAMS.fullmatch(key):
         return Kind.IDENTIFIER
     if name in ("X", "N", "n"):  # R's row names, or a numbered list
         return Kind.IDENTIFIER_IF_WHOLE
+    if name in GRBAS_LETTERS:
+        return Kind.RATING_IF_COARSE
     if key in _OF_OUR_EXPORTS:
         return Kind.QUANTITY
     parts = [*words, *(first + second for first, second in pairwise(words))]
@@ -202,8 +221,8 @@ def _kind_by_name(name: str) -> Kind | None:
 
 def _kind_of_short_name(words: list[str]) -> Kind | None:
     telling = [word for word in words if not _FILLERS.fullmatch(word)]
-    if len(words) == 1 and re.fullmatch(_PERSON, words[0]):
-        return Kind.IDENTIFIER
+    if words and re.fullmatch(_PERSON, words[-1]) and words[:-1] in ([], ["is"]):
+        return Kind.CLINICAL if words[:-1] else Kind.IDENTIFIER
     telling = words if len(words) == 1 else telling
     return next((kind for kind, alone in _ALONE.items() if telling and all(map(alone.fullmatch, telling))), None)
 

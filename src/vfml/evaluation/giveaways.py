@@ -17,7 +17,7 @@ _CHANCE = 0.01  # the share of sound tables that may be refused
 # The others were set by trial, so that normal features three SDs apart are not refused.
 _EXCEPTIONS, _SHARE_OF_EXCEPTIONS = 2, 0.05  # whichever is more
 _MOST_SHARED = 1 / 3  # of the other subjects, who may have the value that one class has throughout
-_FAR_APART_SD = 10.0
+_FAR_APART_SD = 8.0
 
 
 def giveaway_faults(examples: Examples, units: Units) -> list[str]:
@@ -96,12 +96,14 @@ def _nearly(X: np.ndarray, names: pd.Index, in_class: np.ndarray, units: Units) 
     for inside, outside in (sides, sides[::-1]):
         own, other = (np.where(np.isnan(side), np.inf, side) for side in (inside, outside))  # a gap is a value too
         usual = np.partition(own, len(own) // 2, axis=0)[len(own) // 2]
-        is_piled = ((own != usual).sum(axis=0) <= allowed) & ((other == usual).mean(axis=0) <= _MOST_SHARED)
+        exceptions, shared = (own != usual).sum(axis=0), (other == usual).mean(axis=0)
+        is_piled = (exceptions <= allowed) & (shared <= _MOST_SHARED)
+        is_piled |= (exceptions == 0) & (shared < 1) & is_score  # 0 in every control, and in the mildest patients too
         for column in np.flatnonzero(is_piled).tolist():
             has_usual = [side[:, column] == usual[column] for side in (own, other)]
             if not is_named_as_measure(column) and is_beyond_chance(has_usual):
                 value = "missing" if np.isinf(usual[column]) else f"{usual[column]:g}"
-                reasons[column] = f"is {value} for nearly all of one class, and for few others"
+                reasons[column] = f"is {value} throughout one class, or nearly"
         # With no more exceptions than allowed, this much of one side lies above as much of the other.
         rank = int(allowed)
         low = np.partition(np.where(np.isnan(inside), -np.inf, inside), rank, axis=0)[rank]

@@ -15,6 +15,7 @@ from vfml.datasets.missing_codes import NINES
 from vfml.datasets.other_columns import as_numbers
 from vfml.datasets.sources import CohortLike, cohort_of_files, with_absent_files
 from vfml.datasets.tables import find_column, read_table, table_to_numbers
+from vfml.datasets.vocabulary import standard_role
 from vfml.engine import Engine
 from vfml.errors import InputError
 from vfml.features.base import Examples
@@ -122,7 +123,8 @@ def _with_features_of(model: Model, cohort: Cohort, table: pd.DataFrame) -> Coho
     table = table.assign(**{name: column for name, column in numbers.items() if column is not None})
     table = table[_feature_columns(model, table, cohort.name)].set_axis(model.features, axis=1)
     left_out = {name: reason for name, reason in cohort.left_out.items() if find_column(numbers, name) is None}
-    return replace(cohort, table=table, left_out=left_out)
+    notes = tuple(note for note in cohort.notes if not note.startswith(tuple(f"Column '{name}'" for name in numbers)))
+    return replace(cohort, table=table, left_out=left_out, notes=notes)
 
 
 def _inspected(
@@ -165,7 +167,7 @@ def _cohort_of_rows(model: Model, source: Path | str | pd.DataFrame) -> Cohort:
     faults += _missing_codes(model, features, name)
     rows = pd.DataFrame({"path": path, "row": cells.index}, cells.index)
     for role in filter(None, ["subject", "session", model.by, *model.adjustment.values]):
-        header = find_column(cells, role)
+        header = find_column(cells, role) or next((name for name in cells if standard_role(name) == role), None)
         if header and role == "sex":
             rows[role], wrong = columns.clean_sex(cells[header], name)
             faults += wrong

@@ -93,7 +93,9 @@ def train_and_score(
     estimates = {name: _estimate(scores, name, seed) for name in SCORES}
     estimates["iou_by_subject"] = _estimate(scores.groupby("subject", as_index=False)["iou"].mean(), "iou", seed)
     estimates["iou_open_frames"] = _estimate(scores[scores["reference_area_px"] > 0], "iou", seed)
-    return HoldOut(cohort, segmenter, training, tested, scores, estimates, losses, excluded)
+    return HoldOut(
+        cohort, segmenter, training, tested, scores, estimates, losses, cohort.dropped["reason"].to_dict() | excluded
+    )
 
 
 def score_frames(segmenter: Segmenter, frames: list[Frame]) -> pd.DataFrame:
