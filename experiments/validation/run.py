@@ -6,7 +6,6 @@ Usage: python experiments/validation/run.py [chance] [narrow] [slow] [p] [covera
 import itertools
 import os
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +21,7 @@ from vfml.evaluation.metrics import auc_interval
 from vfml.evaluation.ranking import corrected_leader
 from vfml.models.catalogue import make_model
 from vfml.progress import console
-from vfml.stats.intervals import percentile_interval
+from vfml.stats.intervals import percentile_interval, subject_draws
 from vfml.stats.ranks import macro_auc
 
 COHORTS = 200
@@ -114,23 +113,23 @@ def coverage():
         row(f"{model}, {cv}, {size[0]}:{size[1]}", *cells)
 
 
-def external():
-    """A frozen model on new cohorts. The truth is its AUC on 20,000 subjects."""
-
-    def covers(model, truth, cases, controls, effect, seed):
-        new = vfml.simulated_table(cases, controls, rows=1, effect=effect, seed=[seed, cases, controls])
-        scored = vfml.validate(model, new, permutations=0).held_out
-        auc = auc_interval(scored.score, scored.units.y, scored.draws, scored.widening)
-        return auc.low <= truth <= auc.high
-
+def external(cohorts=2000):
+    """A frozen model on new cohorts, drawn from 20,000 subjects on whom its AUC is the truth."""
+    trained = vfml.evaluate(vfml.simulated_table(40, 40, rows=1, effect=1.0), "lasso", cv="kfold", permutations=0)
+    random = np.random.default_rng(0)
     for effect in (0.0, 0.6, 1.2):
-        trained = vfml.evaluate(vfml.simulated_table(40, 40, rows=1, effect=1.0), "lasso", cv="kfold", permutations=0)
-        model, everyone = vfml.Model.of(trained), vfml.simulated_table(10_000, 10_000, rows=1, effect=effect, seed=1)
-        truth = roc_auc_score(everyone["label"], vfml.predict(model, everyone)["score"])
-        cells = [
-            many(partial(covers, model, truth, *size, effect), 300).mean() for size in ((10, 10), (12, 28), (60, 60))
-        ]
-        row(f"AUC {truth:.2f}", *(f"{cell:.1%}" for cell in cells))
+        everyone = vfml.simulated_table(10_000, 10_000, rows=1, effect=effect, seed=1)
+        tested = vfml.validate(trained, everyone, permutations=0).held_out
+        truth, cells = macro_auc(tested.score, tested.units.y, tested.units.weights), []
+        for cases, controls in ((10, 10), (12, 28), (60, 60)):
+            y, subjects = np.repeat([1, 0], [cases, controls]), np.arange(cases + controls)
+            draws, covered = subject_draws(subjects, subjects, y), 0
+            for _ in range(cohorts):
+                score = [random.choice(tested.score[tested.units.y == label], np.sum(y == label)) for label in (1, 0)]
+                auc = auc_interval(np.vstack(score), y, draws, tested.widening)
+                covered += auc.low <= truth <= auc.high
+            cells.append(f"{covered / cohorts:.1%}")
+        row(f"AUC {truth:.2f}", *cells)
 
 
 def calibration():
