@@ -89,9 +89,19 @@ def test_numbered_recordings_are_not_taken_for_people(form, repeated):
     assert read_features(table, **vouch).recordings["subject"].nunique() == 80
 
 
-def test_a_counter_is_not_taken_for_the_subject():
-    table = feature_table().rename(columns={"subject": "Patient ID"}).assign(subject=range(80))
-    named, vouch = refusal(read_features, table, "'Patient ID' names only 20 people")
+@pytest.mark.parametrize("form", ["{1}_{0:03}", "{2}_S{0}", "vowel-{1}-S{0}", "{1}_{3}_{0}"])
+def test_the_person_may_follow_the_task(form):
+    ids = [form.format(row // 4, "aeiu"[row % 4], row % 4, "PD" if row < 40 else "HC") for row in range(80)]
+    table = feature_table().assign(subject=ids)
+    pattern, _ = refusal(read_features, table, "recordings of 20 people")
+    assert read_features(table, **pattern).recordings["subject"].nunique() == 20
+
+
+@pytest.mark.parametrize(("header", "repeated"), [("Patient ID", 0), ("Pat-Nr", 1), ("id_paciente", 80)])
+def test_a_counter_is_not_taken_for_the_subject(header, repeated):
+    table = feature_table().rename(columns={"subject": header}).assign(subject=range(80))
+    table = pd.concat([table, table[:repeated]])
+    named, vouch = refusal(read_features, table, f"'{header}' names only 20 people")
     assert read_features(table, **named).recordings["subject"].nunique() == 20
     assert read_features(table, **vouch).recordings["subject"].nunique() == 80
 

@@ -99,6 +99,12 @@ def test_values_betray_counters_years_rates_and_codes():
     assert list(cohort.recordings.select_dtypes("number")) == ["e", "f"]
 
 
+def test_the_labels_own_column_is_no_covariate():
+    assert read_features(people(task=np.where(ILL, "loud", "soft"), age=50 + NOISE), label="task").covariates == (
+        "age",
+    )
+
+
 def test_a_long_numbered_series_is_a_vector_unless_it_is_a_questionnaire():
     table = people(**{f"{stem}_{number}": NOISE + number for stem in ("level", "vhi") for number in range(1, 11)})
     assert list(read_features(table).table)[3:] == [f"level_{number}" for number in range(1, 11)]

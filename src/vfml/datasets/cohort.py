@@ -137,10 +137,11 @@ class Cohort:
 
     @property
     def covariates(self) -> tuple[str, ...]:
-        """See the class's attributes."""
+        """The columns of ``recordings`` that a finding must allow for. The label's own column is never one."""
         has_tasks = "task" in self.recordings and self.recordings["task"].nunique(dropna=False) > 1
         names = ["age", "sex", "device", *(["task"] if has_tasks else []), *self.further_covariates]
-        return tuple(filter(self.has, dict.fromkeys(names)))
+        is_label = {name for name, header in self.headers.items() if header == self.headers.get("label")}
+        return tuple(name for name in dict.fromkeys(names) if self.has(name) and name not in is_label)
 
     def find(self, name: str) -> pd.Series | None:
         """Look a column up by our name or the user's, however it is capitalised or spaced.

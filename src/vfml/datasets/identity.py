@@ -12,7 +12,9 @@ _NUMBERED = (
     r"^(.*\d)[A-Za-z]+\d*$",  # S01r2, S01b
     r"^(.+)[_\-. ][^_\-. ]+[_\-. ][^_\-. ]+$",  # S01_a_2
 )
-_PREFIXED = r"^[A-Za-z]+\d*[_\-. ]([A-Za-z]+\d+)$"  # a_S01, take2_S01
+_PREFIXED = r"^.+[_\-. ]([A-Za-z]+\d+)$"  # a_S01, 2_S01, vowel-a-S01
+# Before a bare number, any other prefix may be a site that numbers its own people.
+_AFTER_TASK = r"^(?:[aeiou]{1,3}|(?:take|rec|rep|trial|vowel|sentence|read|speech)[a-z]*\d*)[_\-. ](.+)$"  # a_001
 # When ids look like numbered recordings. Set by trial, on id schemes like those in the tests.
 _LEAST_PEOPLE = 5  # fewer stems are groups or sites
 _LEAST_SHARE = 0.5  # of the rows, whose stem another row shares
@@ -100,7 +102,7 @@ def _numbered_recordings(rows: pd.DataFrame, source: object) -> list[str]:
     """Many ids share a stem, around which the same few endings repeat. ``rows`` has one row for each id."""
     ids = rows["subject"].str.replace(r"\.[A-Za-z][A-Za-z0-9]{2,3}$", "", regex=True)  # without a file's suffix
     readings = []
-    for pattern in (*_NUMBERED, _PREFIXED):
+    for pattern in (*_NUMBERED, _PREFIXED, _AFTER_TASK):
         stems = _shared_stems(rows, ids, pattern)
         takes = stems.value_counts()
         people = len(takes)
@@ -116,14 +118,14 @@ def _numbered_recordings(rows: pd.DataFrame, source: object) -> list[str]:
         restarts = len(endings) <= len(stems) / 2
         one_label = "label" in rows and rows.groupby(stems)["label"].nunique().eq(1).all()
         # A prefix is often the class, with the numbers starting again in each.
-        has_few_takes = takes.median() <= _MOST_TAKES and pattern != _PREFIXED
+        has_few_takes = takes.median() <= _MOST_TAKES and pattern in _NUMBERED
         if (restarts and (one_label or has_few_takes)) or (one_label and people >= _MANY_PEOPLE):
             examples = rows.loc[stems.index[stems == takes.idxmax()][:2], "subject"].tolist()
-            readings.append((not one_label, people + len(rows) - len(stems), pattern, examples))
+            readings.append((not one_label, pattern != _AFTER_TASK, people + len(rows) - len(stems), pattern, examples))
     if not readings:
         return []
-    # In S01_a_2, the person is S01 and not S01_a.
-    _, people, pattern, (first, second) = min(readings, key=lambda reading: reading[:2])
+    # In S01_a_2, the person is S01 and not S01_a. In a_PD_01, it is PD_01 and not a_PD.
+    *_, people, pattern, (first, second) = min(readings, key=lambda reading: reading[:3])
     if not ids.equals(rows["subject"]):
         pattern = pattern.removesuffix("$") + r"\.\w+$"
     return [

@@ -30,7 +30,8 @@ def class_table(examples: Examples, covariates: Covariates) -> pd.DataFrame:
 
 def column_roles(examples: Examples, covariates: Covariates) -> dict[str, str]:
     """What became of a table's columns, by role. For recordings, only the covariates."""
-    roles = {"Covariates": _some(list(dict.fromkeys([*covariates.given_names, *covariates.separation.index])))}
+    measured = covariates.only(*covariates.by_recording.columns.difference(covariates.given_names))
+    roles = {"Covariates": _some(list(dict.fromkeys([*covariates.given_names, *measured.separation.index])))}
     if examples.extractor is None:
         left_out = [f"{name} ({why})" for name, why in examples.cohort.left_out.items()]
         roles = {"Features": _some(list(examples.features)), **roles, "Left out": _some(left_out)}
