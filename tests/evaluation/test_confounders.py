@@ -149,6 +149,11 @@ def test_a_weak_gain_is_called_weak():
     assert opening(weak).startswith("There is only weak evidence") and str(weak.confounders.gain) in opening(weak)
 
 
+def test_a_subject_with_several_tasks_belongs_to_neither_subgroup():
+    table = feature_table(rows=2).assign(task=lambda rows: np.where(rows.index % 4 == 1, "speech", "vowel"))
+    assert run(table).predictions["task"].value_counts().to_dict() == {"vowel": 10, "several": 10}
+
+
 def test_repeated_splits_are_ranked_apart():
     table = feature_table()
     assert run(table).data_key == run(table, "svm").data_key != run(table, cv=vfml.CV(folds=5, repeats=2)).data_key

@@ -56,8 +56,12 @@ class Covariates:
 
     @cached_property
     def given(self) -> pd.DataFrame:
-        """One row per unit: what the cohort says of its first recording."""
-        return self.by_recording[list(self.given_names)].groupby(self.units.of_recording).first().reset_index(drop=True)
+        """One row per unit: its first recording's numbers, and its categories, or ``several`` where those differ."""
+        by_unit = self.by_recording[list(self.given_names)].groupby(self.units.of_recording)
+        given = by_unit.first()
+        for name in given.select_dtypes(exclude="number"):
+            given[name] = given[name].mask(by_unit[name].nunique() > 1, "several")
+        return given.reset_index(drop=True)
 
     @property
     def categories(self) -> pd.DataFrame:
