@@ -20,7 +20,7 @@ _SHARED_METRICS = {
     *("sensitivity", "specificity", "precision", "f1", "mcc", "brier", "calibration_slope", "calibration_intercept"),
     *("spearman", "mae", "r2", "concordance", "iou", "iou_by_subject", "iou_open_frames", "dice", "boundary_f1"),
     *("permutation.p", "permutation.n", "confounders.p", "confounders.auc", "confounders.matched_auc"),
-    *("confounders.baseline_matched_auc", "confounders.voice_advantage"),
+    *("confounders.baseline_matched_auc", "confounders.both_auc", "confounders.gain"),
 }
 # Words that name a method, and never come from the data.
 _SHARED_WORDS = {
