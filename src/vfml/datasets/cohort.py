@@ -595,7 +595,7 @@ def _natural_order(names: pd.Index) -> np.ndarray:
 
 
 def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[pd.Series, tuple[str, ...]]:
-    names = natsorted(labels.dropna().unique(), key=str.casefold)
+    names = natsorted(labels.drop_duplicates().dropna(), key=str.casefold)
     if len(names) < 2:
         raise InputError(f"{source}: every label is '{names[0]}'. A study needs two classes; check dataset.label.")
     if positive is None:
