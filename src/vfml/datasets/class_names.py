@@ -1,9 +1,13 @@
-"""Which of two labels names the disorder, as far as their words tell."""
+"""The classes that labels make, and which of two names the disorder, as far as their words tell."""
 
 import re
 from collections.abc import Sequence
 
+import pandas as pd
+from natsort import natsorted
+
 from vfml.datasets.vocabulary import any_of, words_of
+from vfml.errors import InputError, suggest
 
 _HEALTHY = any_of("""
     hc hs nc cn co?n?tro?ls? controll?[eoi]s? kontroll?[a-z]* temoins? health[a-z]* well norm
@@ -30,6 +34,22 @@ _YES = any_of(r"\+ y yes ja oui si true pos positiv[eo]? positif present")
 # How surely a label names the disorder. Two labels that differ in this are settled, unless one of them is unknown and
 # the other a particular disorder: the unknown one may be a disorder too.
 _CONTROL, _DENIED, _UNKNOWN, _PARTICULAR, _CASE = range(-2, 3)
+
+
+def classes_of(labels: pd.Series, positive: str | None, source: object) -> tuple[str, ...]:
+    """A study's classes. Two end with the positive one; a ``positive`` among several labels is set against the rest."""
+    names = natsorted(labels.drop_duplicates().dropna(), key=str.casefold)
+    if len(names) < 2:
+        raise InputError(f"{source}: every label is '{names[0]}'. A study needs two classes; check dataset.label.")
+    if positive is None:
+        if len(names) > 2:
+            return tuple(names)
+        positive = likely_positive(names)
+    match = next((name for name in names if name.casefold() == str(positive).strip().casefold()), None)
+    if match is None:
+        raise InputError(f"{source} has no label '{positive}' (dataset.positive). {suggest(str(positive), names)}")
+    others = [name for name in names if name != match]
+    return others[0] if len(others) == 1 else f"not {match}", match
 
 
 def positive_by_words(labels: Sequence[str]) -> str | None:

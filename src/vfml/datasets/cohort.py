@@ -1,31 +1,25 @@
 """A cohort: one validated row per recording. It loads no signal."""
 
 import html
-import os
-import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
-from natsort import natsorted
 
 from vfml.datasets import columns, selection
-from vfml.datasets.cells import MISSING, row_fault, rows_named, some
-from vfml.datasets.class_names import likely_positive, notes_on_guess, without_guess
+from vfml.datasets.cells import some
+from vfml.datasets.class_names import classes_of, notes_on_guess, without_guess
 from vfml.datasets.criteria import Match, Where, calipers_in
 from vfml.datasets.identity import identity_faults, label_faults
+from vfml.datasets.listed_files import locate
 from vfml.datasets.named_cells import find_column
 from vfml.datasets.other_columns import OtherColumns
+from vfml.datasets.row_order import in_order
 from vfml.errors import InputError, suggest
-from vfml.store.keys import row_hashes
 
 _MOST_CLASSES_SHOWN = 5
-_MOST_DIGITS = 32  # of a number within an id, for sorting: a whole UUID
 
 
 @dataclass(frozen=True)
@@ -272,14 +266,16 @@ class Cohort:
         return part._labelled(labels.reindex(part.recordings.index), positive)
 
     def _labelled(self, written: pd.Series, positive: str | None) -> "Cohort":
-        labels, classes = _classes(written, positive, self.name)
+        classes = classes_of(written, positive, self.name)
+        merges_labels = written.nunique() > len(classes)
+        labels = written.mask(written.notna() & (written != classes[1]), classes[0]) if merges_labels else written
         return replace(
             self,
             recordings=self.recordings.assign(label=labels),
             classes=classes,
             notes=(*without_guess(self.notes), *(notes_on_guess(classes) if positive is None else [])),
             positive_given=positive is not None,
-            all_labels=written if written.nunique() > len(classes) else None,
+            all_labels=written if merges_labels else None,
         )
 
     def where(self, conditions: Where | None) -> "Cohort":
@@ -438,13 +434,13 @@ def make_cohort(
         faults += wrong
     if "simulated" in rows:
         simulated |= bool(columns.clean_text(rows.pop("simulated")).str.lower().isin(["true", "1", "yes"]).any())
-    notes += _notes_on_missing(frame, rows)
-    faults += _empty_faults(frame, rows, "subject", source, remedy)
-    of_labels = _empty_faults(frame, rows, "label", source, remedy) if labelled else []
+    notes += columns.notes_on_missing(frame, rows)
+    faults += columns.empty_faults(frame, rows, "subject", source, remedy)
+    of_labels = columns.empty_faults(frame, rows, "label", source, remedy) if labelled else []
     if table is None:
         rows["origin"] = [f"{source}, row {row}" for row in rows.index]
         if "path" in rows:
-            rows, wrong = _locate(rows, (folder or Path()).absolute(), source, remedy)
+            rows, wrong = locate(rows, (folder or Path()).absolute(), source, remedy)
             faults += wrong
     faults += identity_faults(rows, source, keep, remedy)
 
@@ -459,11 +455,11 @@ def make_cohort(
     if labelled and rows["label"].notna().any():
         of_labels += label_faults(rows, source, remedy)
         try:
-            classes = _classes(rows["label"], positive, source)[1]
+            classes = classes_of(rows["label"], positive, source)
         except InputError as error:
             if len(rows) == len(frame) and not of_labels:  # else the lacking class may be among the faulty rows
                 of_labels += error.faults
-    rows, table, numbers = _in_order(rows, table)
+    rows, table, numbers = in_order(rows, table)
     cohort = Cohort(
         rows,
         name,
@@ -485,126 +481,3 @@ def make_cohort(
         failure.usable = cohort
         raise failure
     return cohort
-
-
-def _notes_on_missing(written: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
-    """Where a number was taken for a missing value, or a word for "missing" was taken for a subject."""
-    notes = []
-    for role in rows.columns.intersection([*columns.TEXT, "sex", "age"]):
-        cells = written.loc[rows[role].isna().to_numpy(), role].dropna().astype(str)
-        if len(codes := cells[cells.str.fullmatch(r"-?\d[\d.]*")]):
-            notes.append(f"The {role} {some(codes.unique())} is read as missing, in {rows_named(codes.index)}.")
-    subjects = pd.Series(rows["subject"].unique())
-    if len(words := subjects[subjects.str.lower().isin(MISSING)]):
-        notes.append(f"The subject {some(words.tolist())} is read as a person's id, and not as a missing one.")
-    return notes
-
-
-def _empty_faults(
-    written: pd.DataFrame, rows: pd.DataFrame, role: str, source: object, remedy: columns.Remedy
-) -> list[str]:
-    cells = written.loc[rows[role].isna().to_numpy(), role].astype(str).fillna("")
-    if cells.empty:
-        return []
-    fault = f"the {role} is '{cells.iloc[0]}', which means missing" if cells.iloc[0] else f"the {role} is empty"
-    return [row_fault(source, cells.index, fault, remedy(role, cells) or "Fill it in or remove the row.")]
-
-
-def find_file(written: object, folder: Path) -> Path | None:
-    """The file or folder that a cell names, if it exists."""
-    text = str(written).strip().replace("\\", "/")
-    # macOS writes an accent as a character of its own.
-    spellings = dict.fromkeys([text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text)])
-    paths = (folder / os.path.expanduser(spelling) for spelling in spellings if spelling)  # noqa: PTH111
-    return next(filter(os.path.exists, paths), None)  # unlike Path's, these two take any text without an exception
-
-
-def _locate(rows: pd.DataFrame, folder: Path, source: object, remedy: columns.Remedy) -> tuple[pd.DataFrame, list[str]]:
-    """Rows whose file exists and is listed once, with absolute paths and an id."""
-    written = rows["path"].astype(str).fillna("").str.strip()
-    channels = rows.get("channel", pd.Series(np.nan, rows.index))
-    paths, ids, absent, repeats = {}, {}, [], {}
-    seen: dict[tuple[Path, str], object] = {}
-    for row, cell, channel in zip(rows.index, written, channels, strict=True):
-        path = find_file(cell, folder)
-        if path is None:
-            absent.append(row)
-            continue
-        first_row = seen.setdefault((path.resolve(), f"{channel:g}" if channel > 0 else "0"), row)
-        if first_row != row:
-            repeats[row] = first_row
-            continue
-        short = path.relative_to(folder) if path.is_relative_to(folder) else path
-        paths[row], ids[row] = path, short.as_posix() + (f"#{channel:g}" if channel > 0 else "")
-    faults = _path_faults(written.loc[absent], folder, source, remedy)
-    if repeats:
-        row = next(iter(repeats))
-        fault = f"'{written[row]}' is already listed in row {repeats[row]}"
-        faults.append(row_fault(source, list(repeats), fault, "Remove one of the two rows."))
-    located = rows.loc[list(paths)].assign(path=pd.Series(paths, dtype=object))
-    return located if "id" in rows else located.assign(id=pd.Series(ids, dtype=str)), faults
-
-
-def _path_faults(cells: pd.Series, folder: Path, source: object, remedy: columns.Remedy) -> list[str]:
-    """One message for the empty ones of ``cells``, and one for those that name no file."""
-    faults = []
-    if len(empty := cells[cells == ""]):
-        advice = remedy("path", empty) or "Fill it in or remove the row."
-        faults.append(row_fault(source, empty.index, "the path is empty", advice))
-    if len(absent := cells[cells != ""]):
-        path = Path(absent.iloc[0].replace("\\", "/"))
-        parent = find_file(path.parent, folder)
-        near = suggest(path.name, (file.name for file in parent.glob("*"))) if parent else ""
-        hint = near if near.startswith("Did") else f"Paths are relative to {folder}."
-        advice = remedy("path", absent) or "Correct the path or remove the row."
-        faults.append(row_fault(source, absent.index, f"'{absent.iloc[0]}' does not exist", f"{hint} {advice}"))
-    return faults
-
-
-def _in_order(
-    rows: pd.DataFrame, table: pd.DataFrame | None
-) -> tuple[pd.DataFrame, pd.DataFrame | None, pd.Series | None]:
-    """Both, and a table's row numbers, indexed by recording id and sorted as people count, so that S2 precedes S10.
-
-    A subject's rows of a table are sorted by content, so that shuffling them changes nothing. Sessions play no part,
-    since they are often dates, whose spelling must not change the result.
-    """
-
-    def rank(column: str) -> np.ndarray:
-        codes, values = pd.factorize(rows[column].fillna(""))
-        ranks = np.argsort(_natural_order(values))
-        return ranks.astype(np.min_scalar_type(len(ranks)))[codes]  # NumPy sorts small types far faster
-
-    if table is None:
-        ordered = rows.iloc[np.lexsort([rank("id"), rank("subject")])]  # lexsort takes its main key last
-        return ordered.set_index("id").rename_axis("recording"), None, None
-    table = table if table.index.equals(rows.index) else table.loc[rows.index]
-    by_content = np.argsort(row_hashes(table))
-    keys = [rank(column)[by_content] for column in ("label", "subject") if column in rows]
-    order = by_content[np.lexsort(keys)]
-    ids = "row" + pd.Index(pa.array(np.arange(len(rows))).cast(pa.string()), dtype=str, name="recording")
-    ordered = rows.drop(columns="id", errors="ignore").take(order)
-    return ordered.set_axis(ids), table.take(order).set_axis(ids), ordered.index.to_series(index=ids)
-
-
-def _natural_order(names: pd.Index) -> np.ndarray:
-    """The order that natsort gives, which itself takes 50 microseconds a name. Numbers are padded to one length."""
-    text = pa.array(names.astype(str).str.casefold().str.normalize("NFD"))
-    padded = pc.replace_substring_regex(text, r"\d+", "\x01" + "0" * _MOST_DIGITS + r"\0")  # \x01 precedes any letter
-    return np.asarray(pc.sort_indices(pc.replace_substring_regex(padded, rf"\x010*(\d{{{_MOST_DIGITS}}})", "\x01\\1")))
-
-
-def _classes(labels: pd.Series, positive: str | None, source: object) -> tuple[pd.Series, tuple[str, ...]]:
-    names = natsorted(labels.drop_duplicates().dropna(), key=str.casefold)
-    if len(names) < 2:
-        raise InputError(f"{source}: every label is '{names[0]}'. A study needs two classes; check dataset.label.")
-    if positive is None:
-        if len(names) > 2:
-            return labels, tuple(names)
-        positive = likely_positive(names)
-    match = next((name for name in names if name.casefold() == str(positive).strip().casefold()), None)
-    if match is None:
-        raise InputError(f"{source} has no label '{positive}' (dataset.positive). {suggest(str(positive), names)}")
-    others = [name for name in names if name != match]
-    rest = others[0] if len(others) == 1 else f"not {match}"
-    return (labels if others == [rest] else labels.mask(labels.isin(others), rest)), (rest, match)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from vfml.datasets.cells import MISSING, as_array, header_key, read_numbers, row_fault
+from vfml.datasets.cells import MISSING, as_array, header_key, read_numbers, row_fault, rows_named, some
 from vfml.datasets.missing_codes import CODES, stands_apart
 
 Remedy = Callable[[str, pd.Series], str]
@@ -161,3 +161,25 @@ def _faults(source: object, wrong: pd.Series, fault: str, advice: str, role: str
     if wrong.empty:
         return []
     return [row_fault(source, wrong.index, fault.format(wrong.iloc[0]), f"{advice} {remedy(role, wrong)}".strip())]
+
+
+def notes_on_missing(written: pd.DataFrame, rows: pd.DataFrame) -> list[str]:
+    """Where a number was taken for a missing value, or a word for "missing" was taken for a subject."""
+    notes = []
+    for role in rows.columns.intersection([*TEXT, "sex", "age"]):
+        cells = written.loc[rows[role].isna().to_numpy(), role].dropna().astype(str)
+        if len(codes := cells[cells.str.fullmatch(r"-?\d[\d.]*")]):
+            notes.append(f"The {role} {some(codes.unique())} is read as missing, in {rows_named(codes.index)}.")
+    subjects = pd.Series(rows["subject"].unique())
+    if len(words := subjects[subjects.str.lower().isin(MISSING)]):
+        notes.append(f"The subject {some(words.tolist())} is read as a person's id, and not as a missing one.")
+    return notes
+
+
+def empty_faults(written: pd.DataFrame, rows: pd.DataFrame, role: str, source: object, remedy: Remedy) -> list[str]:
+    """One message for the rows that lack a ``role``. ``written`` has the cells before cleaning."""
+    cells = written.loc[rows[role].isna().to_numpy(), role].astype(str).fillna("")
+    if cells.empty:
+        return []
+    fault = f"the {role} is '{cells.iloc[0]}', which means missing" if cells.iloc[0] else f"the {role} is empty"
+    return [row_fault(source, cells.index, fault, remedy(role, cells) or "Fill it in or remove the row.")]

@@ -5,7 +5,7 @@ import re
 from itertools import islice
 from pathlib import Path
 
-from vfml.datasets.cohort import find_file
+from vfml.datasets.listed_files import find_file
 
 _MOST_FILES_SEARCHED = 200_000
 _CELLS_TRIED = 50

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from vfml.datasets.cells import DECIMAL_MARKS, DITTO, header_key, row_fault, rows_named, setting, some
-from vfml.datasets.cohort import NoLabels, find_file
+from vfml.datasets.cohort import NoLabels
 from vfml.datasets.columns import KNOWN, NUMBERS, as_list, clean_text, role_of
 from vfml.datasets.criteria import Match, Where
 from vfml.datasets.extra_rows import is_redcap, merge_redcap_rows, without_totals
 from vfml.datasets.identity import disagreeing, id_skeletons
+from vfml.datasets.listed_files import find_file
 from vfml.datasets.missing_codes import Declared
 from vfml.datasets.named_cells import find_column
 from vfml.datasets.path_templates import fill_template, find_template
