@@ -10,8 +10,6 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
-
 MISSING = "???"
 """Hydra's mark for a setting that has yet to be given."""
 
@@ -56,6 +54,8 @@ def settings_of(value: Any) -> Any:
     >>> settings_of(GaussianNB())
     {'_target_': 'sklearn.naive_bayes.GaussianNB', 'priors': None, 'var_smoothing': 1e-09}
     """
+    import numpy as np  # late, so that a mistyped setting is refused without waiting for it
+
     if isinstance(value, np.generic | np.ndarray):
         return settings_of(value.tolist())
     if value is None or isinstance(value, bool | int | float | str):
