@@ -1,7 +1,7 @@
 """The two ways in which input can fail (it stops the run, or it excludes one recording), and the shared checks."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
 from importlib.util import find_spec
 from numbers import Integral, Real
@@ -103,6 +103,18 @@ def require_choice(setting: str, value: object, choices: Collection[str]) -> Non
     """Stop unless a setting is one of ``choices``, and offer the nearest."""
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{setting} is {value!r}. {suggest(str(value), choices)}")
+
+
+def require_all(checks: Iterable[Callable[[], object]]) -> None:
+    """Run every check, and stop with all of their faults in one message."""
+    faults: list[str] = []
+    for check in checks:
+        try:
+            check()
+        except InputError as error:
+            faults += error.faults
+    if faults:
+        raise InputError(*faults)
 
 
 def require_extra(module: str, extra: str, needed_by: str, otherwise: str = "") -> None:

@@ -62,10 +62,10 @@ def setting(name: str, value: str | Iterable[str]) -> str:
     return setting(name, values[0] if len(values) == 1 else f"[{','.join(values)}]")
 
 
-def some(values: Sequence[object] | pd.Index, quote: str = "'") -> str:
+def some(values: Sequence[object] | pd.Index, quote: str = "'", most: int = _MOST_CITED) -> str:
     """The first few values, and how many others there are."""
-    cited = ", ".join(f"{quote}{value}{quote}" for value in islice(values, _MOST_CITED))
-    return cited if len(values) <= _MOST_CITED else f"{cited} and {len(values) - _MOST_CITED:,} more"
+    cited = ", ".join(f"{quote}{value}{quote}" for value in islice(values, most))
+    return cited if len(values) <= most else f"{cited} and {len(values) - most:,} more"
 
 
 def rows_named(rows: Sequence[object] | pd.Index) -> str:

@@ -10,6 +10,7 @@ import pandas as pd
 from natsort import natsorted
 
 from vfml.datasets.audio import AUDIO_SUFFIXES
+from vfml.datasets.cells import some
 from vfml.datasets.decoders.ffmpeg import tracks_in
 from vfml.datasets.tables import write_table
 from vfml.datasets.video import IMAGE_SUFFIXES, MASK_ENDING, VIDEO_SUFFIXES, sidecars
@@ -59,8 +60,7 @@ def say_skipped(reasons: Mapping[str, str]) -> None:
     for name, reason in reasons.items():
         names_by_reason[reason].append(name)
     for reason, names in names_by_reason.items():
-        others = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        say(f"Skipped {len(names):,} ({reason}): {', '.join(names[:_MOST_NAMED])}{others}")
+        say(f"Skipped {len(names):,} ({reason}): {some(names, quote='', most=_MOST_NAMED)}")
 
 
 def write_skipped(out: Path, reasons: Mapping[str, str], faults: Mapping[str, Sequence[str]]) -> None:

@@ -8,15 +8,14 @@ import pandas as pd
 
 from vfml.datasets.cells import MISSING, header_key
 from vfml.datasets.cohort import Cohort, make_cohort
-from vfml.datasets.columns import KNOWN, clean_number, clean_sex
+from vfml.datasets.columns import clean_number, clean_sex
 from vfml.datasets.criteria import Match, Where
 from vfml.datasets.feature_columns import read_feature_columns, table_key
-from vfml.datasets.other_columns import IGNORED
+from vfml.datasets.other_columns import IGNORED, NOT_FURTHER
 from vfml.datasets.roles import Options, UserTable
 from vfml.datasets.vocabulary import standard_role
 from vfml.store.settings import remembered
 
-_RESERVED = ("id", "source", "origin")  # a cohort's own columns
 _MAY_BE_MEANT = {"none", "unknown", "-"}  # as a diagnosis or a finding, in a column whose role we do not know
 
 
@@ -215,4 +214,4 @@ def _key(name: str, cells: pd.Series, taken: Collection[str]) -> str:
         values, faults = clean(cells.rename(role), name)
         if not faults and values.notna().any():
             return role
-    return f"table_{key}" if key in _RESERVED or key in KNOWN else key
+    return f"table_{key}" if key in NOT_FURTHER else key

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from vfml.datasets.cells import setting, to_number
+from vfml.datasets.column_kinds import is_whole
 from vfml.datasets.named_cells import find_column
 
 NINES = (999, 9999, 99999, 999999, 999.9, 999.99, -99, -999, -9999, -99999, -99.9, -99.99)
@@ -40,7 +41,7 @@ def find_codes(values: np.ndarray) -> dict[float, tuple[list[int], list[int]]]:
         suspects = [column for column in holders if _is_code(code, values[column])]
         if suspects:
             # Where one column has the code, a whole number among another's fractions is that code too.
-            plausible = [column for column in holders if column not in suspects and _is_whole(values[column])]
+            plausible = [column for column in holders if column not in suspects and is_whole(values[column])]
             found[float(code)] = [column for column in holders if column not in plausible], plausible
     return found
 
@@ -50,10 +51,6 @@ def _is_code(code: float, column: np.ndarray) -> bool:
     repeats = np.count_nonzero(column == code)
     is_spike = code in NINES and repeats >= _LEAST_REPEATS and repeats > 2 * counts.max(initial=0)
     return is_spike or stands_apart(code, others)
-
-
-def _is_whole(column: np.ndarray) -> bool:
-    return not np.nan_to_num(column % 1).any()
 
 
 @dataclass(frozen=True)

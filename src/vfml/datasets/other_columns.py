@@ -33,16 +33,8 @@ _MOST_UNKNOWN_VALUES = 20  # text with more, under a name that we do not know, i
 _LEAST_SUBJECTS_PER_VALUE = 3  # on average: with fewer, any text seems to follow the label
 _MOST_CODED_VALUES = 50
 _SHARE_OF_EXCEPTIONS = 0.05
-_NOTHING = (
-    "",
-    "0",
-    "no",
-    "none",
-    "-",
-    "false",
-    "normal",
-    "healthy",
-)  # what a control has of the disorder
+# What a control has of the disorder.
+_NOTHING = ("", "0", "no", "none", "-", "false", "normal", "healthy")
 _OF_PREDICTIONS = re.compile(r"fold|weight|prediction|flags|notes|row|(confounder_)?(score|probability)(_.*)?")
 _MEASURED = ("sample_rate_hz", "duration_s", "level_dbfs", "codec")  # a manifest's word does not replace these
 _DATE = r"\d{1,4}[-./]\d{1,2}[-./]\d{1,4}([ T].*)?"

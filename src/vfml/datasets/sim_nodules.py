@@ -1,6 +1,7 @@
 """Simulated matched pairs of women with and without vocal fold nodules, as waveforms or as frame tables."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,7 +13,7 @@ from vfml.datasets.cohort import Cohort, make_cohort
 from vfml.datasets.frame_tables import write_frames
 from vfml.datasets.simulation import Simulation
 from vfml.engine import Engine
-from vfml.errors import InputError, require_number
+from vfml.errors import require_all, require_number
 from vfml.signals.ambulatory.behaviour import Habits, simulate_day
 from vfml.signals.ambulatory.frames import Frames, SplLine
 from vfml.signals.ambulatory.source import FRAMES_PER_S
@@ -107,15 +108,11 @@ class SimulatedNodules(Simulation):
     waveform: bool = True
 
     def __post_init__(self) -> None:
-        faults: list[str] = []
-        for name, (low, high) in _LIMITS.items():
-            try:
-                whole = name in ("pairs", "days")
-                require_number(f"dataset.{name}", getattr(self, name), at_least=low, at_most=high, whole=whole)
-            except InputError as error:
-                faults += error.faults
-        if faults:
-            raise InputError(*faults)
+        require_all(partial(self._require_within_limits, name) for name in _LIMITS)
+
+    def _require_within_limits(self, name: str) -> None:
+        (low, high), whole = _LIMITS[name], name in ("pairs", "days")
+        require_number(f"dataset.{name}", getattr(self, name), at_least=low, at_most=high, whole=whole)
 
     def cohort(self, cache: Path | None = None) -> Cohort:
         """Nothing is written: each day is made when it is measured."""

@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from vfml.datasets.cells import some
 from vfml.evaluation.covariates import Covariates
 from vfml.features.base import Examples
 
@@ -39,5 +40,4 @@ def column_roles(examples: Examples, covariates: Covariates) -> dict[str, str]:
 
 
 def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES_SHOWN:,} more" if len(names) > _MOST_NAMES_SHOWN else ""
-    return ", ".join(names[:_MOST_NAMES_SHOWN]) + more or "none"
+    return some(names, quote="", most=_MOST_NAMES_SHOWN) or "none"

@@ -105,9 +105,8 @@ class CV:
             return replace(self, scheme="kfold", folds=min(self.folds or _DEFAULT_FOLDS, units.n_groups))
         if units.paired:
             return replace(self, scheme="leave_pair_out", folds=units.n_groups)
-        if (
-            self.scheme == "leave_pair_out"
-        ):  # each fold holds one subject of the rarest class and its share of the others
+        if self.scheme == "leave_pair_out":
+            # Each fold holds one subject of the rarest class and its share of the others.
             return replace(self, folds=units.smallest_bin)
         return replace(self, scheme="loso", folds=units.n_groups)
 

@@ -1,6 +1,6 @@
 """What is scored: subjects, or their sessions where labels change."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -114,10 +114,6 @@ class Units:
         present = np.zeros((len(self.strata), bins.max() + 1, self.n_subjects), bool)
         present[self.stratum, bins, self.subject] = True
         return int(present.sum(axis=-1).min())
-
-    def with_one_row_each(self) -> "Units":
-        """The same units, for a matrix that has one row per unit."""
-        return replace(self, order=np.arange(len(self)), sizes=np.ones(len(self), int))
 
     def to_rows(self, values: np.ndarray) -> np.ndarray:
         """(..., units) to (..., rows): each unit's value, for every one of its sorted rows."""

@@ -53,9 +53,8 @@ class FeatureStudy(Study):
     extras: Mapping[str, Callable[[Result], Section | None]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        Recipe(
-            self.model, self.select or (), self.search, self.score
-        )  # refuses what cannot work, before any data is read
+        # These refuse what cannot work, before any data is read.
+        Recipe(self.model, self.select or (), self.search, self.score)
         planned_permutations(self.model, self.permutations)
         if self.features:
             check_features(self.model, self.features.name)
@@ -114,15 +113,21 @@ class FeatureStudy(Study):
         return data.key
 
     def run(self, data: Examples, run: Run, engine: Engine) -> None:
-        protocol = {"cv": self.cv, "search": self.search, "select": self.select or (), "by": self.by}
-        protocol |= {
-            "adjust": self.adjust,
-            "score": self.score,
-            "seed": self.seed,
-            "engine": engine,
-            "checkpoints": run.checkpoints,
-        }
-        self.write(evaluate(data, self.model, permutations=0, **protocol), run)  # type: ignore[arg-type]
+        result = evaluate(
+            data,
+            self.model,
+            cv=self.cv,
+            search=self.search,
+            select=self.select or (),
+            by=self.by,
+            adjust=self.adjust,
+            score=self.score,
+            permutations=0,
+            seed=self.seed,
+            engine=engine,
+            checkpoints=run.checkpoints,
+        )
+        self.write(result, run)
 
     def write(self, result: Result, run: Run) -> None:
         """Write the report, run the permutations that the result still lacks, and write it again."""

@@ -134,10 +134,8 @@ def _passed_controls(
                     tree[node, w] += weight[w]
                 node += node & -node
             continue
-        for node, sign in (
-            (stop[member], 1.0),
-            (first[member], -1.0),
-        ):  # all up to the window's end, less those before it
+        # All up to the window's end, less those before it.
+        for node, sign in ((stop[member], 1.0), (first[member], -1.0)):
             while node > 0:
                 for w in range(weightings):
                     total[w] += sign * weight[w] * tree[node, w]

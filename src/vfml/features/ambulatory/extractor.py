@@ -13,10 +13,10 @@ from vfml.datasets import frame_tables
 from vfml.datasets.audio import AUDIO_SUFFIXES, probe_audio
 from vfml.datasets.cohort import Cohort, Recording
 from vfml.datasets.stream import MAX_STREAM_S, open_signal, probe_stream
-from vfml.errors import InputError, Unusable, require_number, suggest
+from vfml.errors import InputError, Unusable, require_all, require_number, suggest
 from vfml.features.ambulatory.columns import model_columns
 from vfml.features.ambulatory.days import days_of, read_ratings, start_of
-from vfml.features.ambulatory.sensor import SENSOR_COLUMNS, Sensor, require_all
+from vfml.features.ambulatory.sensor import SENSOR_COLUMNS, Sensor
 from vfml.features.ambulatory.subjects import over_windows, periods
 from vfml.features.ambulatory.summary import LIMIT_SETTINGS, summarised, voice_use, voicing_doubt
 from vfml.features.base import Extractor, Measured, Rows

@@ -1,18 +1,16 @@
 """What is known about a recording's sensor and wearer: calibrations, sex, and the files that go with it."""
 
-from collections.abc import Callable, Iterable
+import math
 from dataclasses import dataclass, fields
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from vfml.datasets.audio import probe_audio, read_audio, require_sound
+from vfml.datasets.cells import to_number
 from vfml.datasets.cohort import Recording
 from vfml.datasets.columns import NUMBERS
-from vfml.datasets.tables import to_numbers
-from vfml.errors import InputError, require_choice, require_number
+from vfml.errors import InputError, require_all, require_choice, require_number
 from vfml.signals.ambulatory.airflow import Neck
 from vfml.signals.ambulatory.airflow_fit import NeckFit, fit_neck
 from vfml.signals.ambulatory.airway import Q_LIMITS
@@ -131,18 +129,6 @@ class Sensor:
 SENSOR_COLUMNS = tuple(field.name for field in fields(Sensor))
 
 
-def require_all(checks: Iterable[Callable[[], object]]) -> None:
-    """Run every check, and stop with all of their faults in one message."""
-    faults: list[str] = []
-    for check in checks:
-        try:
-            check()
-        except InputError as error:
-            faults += error.faults
-    if faults:
-        raise InputError(*faults)
-
-
 def _require_company(name: str, key: str, values: dict[str, Any]) -> None:
     if missing := [needed for needed in _NEEDS.get(name, ()) if values[needed] is None]:
         raise InputError(f"{key} is given without {' and '.join(missing)}. Give all of them, or none.")
@@ -166,10 +152,10 @@ def _convert(name: str, key: str, values: dict[str, Any]) -> None:
 
 @lru_cache(maxsize=4096)  # a cell is read several times for each recording
 def _number(key: str, cell: str) -> float:
-    number = to_numbers(pd.Series([cell]), key)[0].iloc[0]
-    if pd.isna(number):
+    number = to_number(cell)
+    if math.isnan(number):
         raise InputError(f"{key} is '{cell}'. Give a number with a decimal point and no thousands separators.")
-    return float(number)
+    return number
 
 
 def _stamp(path: str) -> tuple[int, int]:
